@@ -1,0 +1,101 @@
+"""The names of JAX's that are private, or that differ between releases."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import jax
+from jax._src import ad_util, compilation_cache, core, hijax
+from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
+
+__all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
+
+# VJPHiPrimitive became HiPrim in 0.11.2, and MappingSpec is private before 0.11.0.
+HiPrim: Any = getattr(hijax, "HiPrim", None) or vars(hijax)["VJPHiPrimitive"]
+MappingSpec: Any = hijax.MappingSpec
+
+# JAX's own typing rules, for arrays and hi types alike.
+dec_rank: Any = core.mapped_aval
+inc_rank: Any = core.unmapped_aval
+shard: Any = core.shard_aval
+unshard: Any = core.unshard_aval
+zeros: Any = ad_util.zeros_like_aval
+
+_SETTINGS = {
+    # Blame needs the frame that raised, and JAX hides its own by default.
+    "jax_traceback_filtering": "off",
+    "jax_traceback_in_locations_limit": 0,
+    "jax_persistent_cache_min_compile_time_secs": 0,
+    "jax_persistent_cache_min_entry_size_bytes": -1,
+}
+
+
+def varying(aval: Any) -> frozenset[str]:
+    """The manual mesh axes along which an array differs from device to device."""
+    return frozenset(aval.vma if jax.__version_info__ < (0, 10) else aval.mat.varying)
+
+
+def is_hi_class(cls: type) -> bool:
+    """Whether `cls` was given to `register_hitype`."""
+    return cls in core.pytype_aval_mappings and cls.__module__ != "builtins"
+
+
+def lo_jaxpr(traced: Any) -> Any:
+    """The jaxpr of `jit(f).trace(...)` once every hi primitive is expanded."""
+    return traced.lojax.jaxpr
+
+
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """Every equation of a jaxpr, nested ones included."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def primitive_of(equation: Any) -> Any:
+    """The hi primitive that an equation applies, if it applies one."""
+    return equation.params["_prim"] if equation.primitive is hijax.call_hi_primitive_p else None
+
+
+def expansion(equation: Any) -> str:
+    """What the hi primitive of an equation expands to, as text, with its constants."""
+    primitive = primitive_of(equation)
+    traced = jax.jit(lambda *xs: hijax.call_hi_primitive_p.bind(*xs, _prim=primitive)).trace(
+        *(x.aval for x in equation.invars)
+    )
+    types = [ty.str_short() for ty in traced.jaxpr.out_avals]
+    return f"{types} {lo_jaxpr(traced)} {lo_jaxpr(traced).consts}"
+
+
+def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: Any) -> None:
+    """Trace and lower `f`, calling `watch(primitive, declared_type, value)` on each result."""
+    call: Any = hijax.call_hi_primitive_p
+    expand = call.to_lojax
+
+    def watched(*operands: Any, _prim: Any) -> Any:
+        results = expand(*operands, _prim=_prim)
+        for declared, value in zip(_prim.out_avals_flat, results, strict=True):
+            watch(_prim, declared, value)
+        return results
+
+    call.to_lojax = watched
+    try:
+        lo_jaxpr(jax.jit(lambda *xs: f(*xs)).trace(*args))
+    finally:
+        call.to_lojax = expand
+
+
+@contextmanager
+def configured(cache: Any) -> Iterator[None]:
+    """Run on the CPU with `cache` for compiled programs, then put everything back."""
+    with ExitStack() as undo:
+        for name, value in _SETTINGS.items():
+            undo.callback(jax.config.update, name, getattr(jax.config, name))
+            jax.config.update(name, value)
+        if cache is not None:
+            undo.callback(setattr, compilation_cache, "_cache", compilation_cache._cache)
+            compilation_cache._cache = cache
+        if jax.default_backend() != "cpu":
+            undo.enter_context(jax.default_device(jax.devices("cpu")[0]))
+        yield

@@ -1,0 +1,80 @@
+"""The Python interface: a plain function, and a pytest helper."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from hilaws import explaining, loading
+from hilaws.devices import require_devices
+from hilaws.options import Options, profile_named
+from hilaws.results import Report
+from hilaws.subject import Subject
+from hilaws.tasks import tasks
+from hilaws.trial import forget_programs
+
+
+class Broken(AssertionError):
+    """A law failed, or nothing was checked. `report` has every result."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__("\n\n".join([*explaining.causes(report), explaining.totals(report)]))
+        self.report = report
+
+
+def _listed(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, list | tuple) else [x]
+
+
+def check(
+    subject: Subject | Sequence[Subject],
+    laws: str | Sequence[str] = (),
+    *,
+    profile: str = "ci",
+    seed: int = 0,
+    accept: bool = False,
+    shrink: bool = True,
+    fail_fast: bool = False,
+    failures: Path | str | None = Options.failures,
+    raises: bool = True,
+) -> Report:
+    """Run the laws in this process, and raise `Broken` unless the report is `ok`.
+
+    `laws` are families, laws or check ids, with wildcards. Failing cases are saved in the
+    folder `failures`.
+    """
+    __tracebackhide__ = True
+    require_devices()
+    forget_programs()
+    folder = None if failures is None else Path(failures)
+    options = Options(profile_named(profile), seed, accept, shrink, failures=folder)
+    results = []
+    for task in tasks(_listed(subject), _listed(laws)):
+        results.append(task.run(replace(options, source=loading.source_of(task.subject))))
+        if fail_fast and results[-1].broken:
+            break
+    report = Report(jax=jax.__version__, seed=seed, profile=profile, results=results)
+    if raises and not report.ok:
+        raise Broken(report)
+    return report
+
+
+def parametrize(subject: Subject | Sequence[Subject], *laws: str) -> Callable[..., None]:
+    """A pytest test with one item for each check: `test_laws = hilaws.parametrize(SUBJECT)`."""
+    import pytest  # noqa: PLC0415  (`check` works without it)
+
+    require_devices()
+    caller = inspect.currentframe()
+    assert caller and caller.f_back
+    namespace = caller.f_back.f_globals
+
+    # The tasks are listed at collection, so that laws further down the file are included.
+    @pytest.mark.hilaws(tasks=lambda: tasks(_listed(subject), laws))
+    def test(hilaws_task: Any, hilaws_run: Callable[..., None]) -> None:
+        __tracebackhide__ = True
+        hilaws_run(hilaws_task, loading.source_of(hilaws_task.subject, [namespace]))
+
+    return test

@@ -1,0 +1,42 @@
+"""What a failure leaves behind: its case in words and as a file."""
+
+import hashlib
+from dataclasses import replace
+
+from hilaws import files, values
+from hilaws.options import Options
+from hilaws.results import Failure
+from hilaws.trial import Trial
+
+
+def _setting(trial: Trial) -> str:
+    case, outline = trial.case, trial.outline
+    shapes = [
+        f"{x.dtype}{list(trial.batch + s)}" for x, s in zip(outline.arrays, trial.call.shapes)
+    ]
+    statics = [
+        f"{names[0] if names else 'static'}={getattr(value, '__name__', repr(value))}"
+        for (static, names), value in zip(
+            outline.statics.items(), (s.choices[i] for s, i in zip(outline.statics, case.choices))
+        )
+    ]
+    variant = [
+        f"{key}={value}" for key, value in case.variant.items() if key != "batch" and value != []
+    ]
+    return ", ".join([*shapes, *statics, *variant, *["eager"] * case.eager])
+
+
+def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
+    case, step = replace(trial.case, source=options.source), trial.step
+    if step and step.sharded:
+        saved = {k: list(map(values.to_json, v)) for k, v in step.samples.example(step.row).items()}
+        kind = [bool(step.samples.ordinary[step.row]), bool(step.samples.extreme[step.row])]
+        case = replace(case, values=saved | {"kind": kind})
+    failure = replace(failure, case=case, setting=_setting(trial))
+    if options.failures is None:
+        return failure
+    # Named for its content, so that runs in one folder never overwrite each other's cases.
+    text = case.to_json()
+    name = f"{case.check.replace('/', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    files.write(options.failures / f"{name}.json", text)
+    return replace(failure, case_file=str(options.failures / f"{name}.json"))

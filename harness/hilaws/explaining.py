@@ -1,0 +1,102 @@
+"""Results as plain text, with each cause shown once."""
+
+import shlex
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from hilaws.results import STATUSES, Report, Result
+
+MAX_LISTED = 4
+_BLAME = {
+    "jax": "JAX: the control type raises the same error from the same place",
+    "type": "the type",
+}
+
+
+def explain(result: Result) -> str:
+    """What was expected, what came, where to look, and the command to run next."""
+    lines = [f"{result.status.upper()} {result.id}", f"  {result.claim}"]
+    if not (failure := result.failure):
+        return "\n".join([*lines, f"  {result.reason}"])
+    message = (
+        failure.message if failure.error == "Mismatch" else f"{failure.error}: {failure.message}"
+    )
+    rows = {
+        "case": failure.setting,
+        "problem": message,
+        "raised at": failure.place,
+        "expected": failure.expected,
+        "actual": failure.actual,
+        "at fault": _BLAME.get(failure.blame, ""),
+        "look at": failure.hook,
+        "replay": failure.case_file and shlex.join(["hilaws", "replay", failure.case_file]),
+        "script": failure.script_file,
+        "accept": accept_command(result),
+    }
+    for label, text in rows.items():
+        if text:
+            lines.append(f"  {label + ':':11}" + textwrap.indent(text, " " * 13).lstrip())
+    return "\n".join(lines)
+
+
+def accept_command(result: Result) -> str:
+    failure = result.failure
+    if not (failure and failure.case and failure.error in ("GoldenMismatch", "TextMismatch")):
+        return ""
+    source = failure.case.source or "SUBJECT"
+    return shlex.join(["hilaws", "check", source, "--law", result.id, "--accept"])
+
+
+def grouped(results: Iterable[Result]) -> list[list[Result]]:
+    """Broken results by their likely cause, each group led by its most basic check."""
+    groups: dict[Any, list[Result]] = {}
+    roots: dict[str, Any] = {}
+    for result in results:
+        subject, law, op = result.id.split("/")
+        failure = result.failure
+        if failure is None or failure.error in ("GoldenMismatch", "TextMismatch", "Stale"):
+            key: Any = result.id
+        elif failure.blame == "jax":
+            key = (failure.error, failure.place)
+        elif root := roots.get(subject) or roots.get(f"{subject}/{law.split('.')[0]}"):
+            key = root
+        else:
+            key = (subject, failure.error, failure.place or failure.hook)
+            if result.foundation:  # of everything for the first two families, else of its own
+                basic = law.startswith(("lowering.", "invariants."))
+                roots[subject if basic else f"{subject}/{law.split('.')[0]}"] = key
+        groups.setdefault(key, []).append(result)
+    return list(groups.values())
+
+
+def causes(report: Report) -> list[str]:
+    texts = []
+    for first, *rest in grouped(report.failures):
+        texts.append(explain(first))
+        if rest:
+            names = [result.id for result in rest[:MAX_LISTED]] + ["..."] * (len(rest) > MAX_LISTED)
+            texts[-1] += f"\n  {len(rest)} more probably fail for the same cause:"
+            texts[-1] += "".join(f"\n    {name}" for name in names)
+    return texts
+
+
+def reasons(report: Report) -> list[str]:
+    """Why checks are `known` or `undeclared`, with how many each reason accounts for."""
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in report.results:
+        found["known"].update({failure.ledger for failure in result.known})
+        if result.status == "undeclared":
+            found["undeclared"][f"{result.id.split('/')[0]}: {result.reason}"] += 1
+    return [
+        f"{status} ({n}): {why}" for status, counts in found.items() for why, n in counts.items()
+    ]
+
+
+def totals(report: Report) -> str:
+    counts = ", ".join(f"{report.counts[s]} {s}" for s in STATUSES if report.counts[s])
+    signatures = sum(result.signatures for result in report.results)
+    examples = sum(result.examples for result in report.results)
+    line = f"JAX {report.jax}: {counts or 'no checks'}; {signatures:,} signatures, {examples:,} examples"
+    return line + "\nNothing was checked." * report.checked_nothing

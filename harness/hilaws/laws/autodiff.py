@@ -1,0 +1,259 @@
+"""Autodiff: every derivative is the model's, in every mode and at second order."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from hilaws.calls import Arrays
+from hilaws.derivatives import (
+    floats,
+    host_inner,
+    inner,
+    merge,
+    pick,
+    pullback,
+    pushforward,
+    restricted,
+)
+from hilaws.hivalues import expect, lo_types
+from hilaws.laws._variants import all_of, in_modes
+from hilaws.outline import Outline
+from hilaws.registry import Variants, law
+from hilaws.trial import Trial
+
+VJP, JVP = "vjp_fwd and vjp_bwd_retval", "jvp"
+
+
+def subsets(mode: str, *also: str) -> Callable[[Outline], Variants]:
+    """Each set of operands to differentiate; of more than three, each one in and out."""
+
+    def variants(op: Outline) -> Variants:
+        groups = op.movable(mode, *also)
+        sizes = [n for n in range(len(groups), 0, -1) if n == 1 or n >= len(groups) - 1]
+        chosen = [c for n in sizes for c in itertools.combinations(groups, n)]
+        return [{"mode": mode, "wrt": list(itertools.chain(*c))} for c in chosen]
+
+    return variants
+
+
+def both_modes(op: Outline) -> Variants:
+    return in_modes(op, "grad", "jvp")
+
+
+def slope(t: Trial) -> Callable[..., Any]:
+    """Reduces gradients to the derivative along each example's tangent."""
+    wrt = t.wrt
+    return lambda grads, inputs: host_inner(grads, pick(inputs["tangents"], wrt))
+
+
+def weighted(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
+    return [host_inner(results, inputs["cotangents"])]
+
+
+@law(
+    "autodiff", hook=VJP, needs=["grad"], variants=subsets("grad"), effort="thorough", values="tame"
+)
+def grad_matches_finite_differences(t: Trial) -> None:
+    """Gradients match finite differences of the model, for each subset of the operands."""
+    t.agree(pullback(t.call.plain, t.wrt), t.model.derivative(t.wrt, 1, weighted), slope(t))
+
+
+@law("autodiff", hook=JVP, needs=["jvp"], variants=subsets("jvp"), effort="thorough", values="tame")
+def jvp_matches_finite_differences(t: Trial) -> None:
+    """Tangents match finite differences of the model, for each subset of the operands."""
+    t.agree(pushforward(t.call.plain, t.wrt), t.model.derivative(t.wrt))
+
+
+@law(
+    "autodiff",
+    hook=f"{JVP}, or {VJP}",
+    needs=["grad", "jvp"],
+    variants=subsets("grad", "jvp"),
+    effort="light",
+)
+def vjp_is_the_adjoint_of_jvp(t: Trial) -> None:
+    """<vjp(c), v> = <c, jvp(v)>."""
+    forward = t.oracle(lambda samples: weighted(t.run_plain(samples, "jvp"), samples.inputs))
+    t.agree(pullback(t.call.plain, t.wrt), forward, slope(t))
+
+
+@law(
+    "autodiff", hook="lin and linearized", needs=["linearize"], variants=subsets("jvp", "linearize")
+)
+def linearize_equals_jvp(t: Trial) -> None:
+    """The linear map from `linearize` gives the tangents that `jvp` gives."""
+
+    def program(arrays: Arrays, tangents: Arrays) -> Any:
+        f = restricted(t.call.plain, arrays, t.wrt)
+        return jax.linearize(f, pick(arrays, t.wrt))[1](pick(tangents, t.wrt))
+
+    t.agree(program, t.loop())
+
+
+def _rules(op: Outline) -> Variants:
+    rules = [rule for rule in ("grad", "jvp", "linearize") if op.movable(rule)]
+    return [{"rule": rule, "wrt": all_of(op, rule)} for rule in rules]
+
+
+@law("autodiff", hook="the first result of vjp_fwd, jvp or lin", variants=_rules)
+def primal_results_are_unchanged(t: Trial) -> None:
+    """The value that a derivative rule computes on the way is the op's own."""
+    rule = t.variant["rule"]
+
+    def program(arrays: Arrays) -> Any:
+        f, moved = restricted(t.call.plain, arrays, t.wrt), pick(arrays, t.wrt)
+        if rule == "jvp":
+            return jax.jvp(f, [moved], [moved])[0]
+        return (jax.vjp if rule == "grad" else jax.linearize)(f, moved)[0]
+
+    t.agree(program, t.oracle(lambda samples: floats(t.run_plain(samples))))
+
+
+def _orders(op: Outline) -> Variants:
+    pairs = [("grad", "grad"), ("jvp", "grad"), ("jvp", "jvp"), ("grad", "jvp")]
+    return [{"modes": list(p), "wrt": all_of(op, *p)} for p in pairs if op.movable(*p)]
+
+
+def bent(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
+    return weighted([y + y * y / 2 for y in results], inputs)
+
+
+@law(
+    "autodiff",
+    hook="the derivative rules' own operations",
+    needs=["second_order"],
+    variants=_orders,
+)
+def second_order_matches_finite_differences(t: Trial) -> None:
+    """Second derivatives, in each order of the two modes, match finite differences."""
+    modes = t.variant["modes"]
+
+    def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Any:
+        f, along = restricted(t.call.plain, arrays, t.wrt), pick(tangents, t.wrt)
+
+        def derive(mode: str, g: Any) -> Any:
+            if mode == "jvp":
+                return lambda moved: jax.jvp(g, [moved], [along])[1]
+            return lambda moved: inner(jax.grad(g)(moved), along)
+
+        def loss(moved: Arrays) -> Any:  # not linear, so that even a linear op's rules count
+            return inner([y + y * y / 2 for y in f(moved)], cotangents)
+
+        return derive(modes[0], derive(modes[1], loss))(pick(arrays, t.wrt))
+
+    t.agree(program, t.model.derivative(t.wrt, 2, bent))
+
+
+@law("autodiff", hook="to_tangent_aval and to_ct_aval", variants=both_modes, eager=False)
+def tangents_have_their_types(t: Trial) -> None:
+    """Tangents have the type `to_tangent_aval()`, and cotangents `to_ct_aval()`."""
+
+    def traced(arrays: Arrays) -> None:
+        moved = pick(arrays, t.wrt)
+        if t.mode == "jvp":
+            primals, found = jax.jvp(
+                lambda m: t.call.values(merge(arrays, t.wrt, m)), [moved], [moved]
+            )
+        else:
+            state, back = jax.vjp(lambda m: t.call.enter(merge(arrays, t.wrt, m)), moved)
+            results, pull = jax.vjp(lambda s: floats(t.call.leave(s)), state)
+            (cotangent,) = pull(results)
+            primals, found = (state, moved), (cotangent, *back(cotangent))
+        for primal, tangent in zip(jax.tree.leaves(primals), jax.tree.leaves(found), strict=True):
+            ty = jax.typeof(primal)
+            wanted = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
+            expect(
+                lo_types(jax.typeof(tangent)),
+                lo_types(wanted),
+                f"{t.mode} type for {ty.str_short()}",
+            )
+
+    t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
+
+
+def _whole(op: Outline) -> Variants:
+    """Variants that differentiate with respect to the hi values themselves."""
+    makers = [x.maker for x in op.operands if x.maker]
+    return [v for v in both_modes(op) if not any(v["mode"] in m.unsupported for m in makers)]
+
+
+@law("autodiff", hook="vspace_zero and vspace_add", variants=_whole, effort="light")
+def unused_values_get_zeros(t: Trial) -> None:
+    """A hi value that is never used, or is constant, has a zero derivative that rules accept."""
+
+    def stages(arrays: Arrays) -> Any:
+        def first(moved: Arrays) -> Any:
+            state = t.call.enter(merge(arrays, t.wrt, moved))
+            return state, t.call.enter(merge(arrays, t.wrt, moved)), t.call.enter(arrays)
+
+        def second(states: Any) -> Any:
+            used, _, constant = states
+            return [
+                a + b for a, b in zip(floats(t.call.leave(used)), floats(t.call.leave(constant)))
+            ]
+
+        return first, second
+
+    def forward(arrays: Arrays, tangents: Arrays) -> Any:
+        first, second = stages(arrays)
+        states, moves = jax.jvp(first, [pick(arrays, t.wrt)], [pick(tangents, t.wrt)])
+        return jax.jvp(second, [states], [moves])[1]
+
+    def backward(arrays: Arrays, cotangents: Arrays) -> Any:
+        first, second = stages(arrays)
+        states, back = jax.vjp(first, pick(arrays, t.wrt))
+        return back(*jax.vjp(second, states)[1](list(cotangents)))[0]
+
+    t.agree(forward if t.mode == "jvp" else backward, t.loop())
+
+
+@law("autodiff", hook="vspace_add", variants=both_modes, effort="light")
+def reused_values_accumulate(t: Trial) -> None:
+    """The cotangents of a hi value that is used twice, once through jit, add up."""
+
+    def program(arrays: Arrays) -> Any:
+        state = t.call.enter(arrays)
+        once, again = t.call.leave(state), jax.jit(lambda s: t.call.leave(s))(state)
+        return [3 * a - 2 * b for a, b in zip(floats(once), floats(again))]
+
+    t.equals_plain(program)
+
+
+@law(
+    "autodiff",
+    hook=f"symbolic zeros in {VJP}",
+    needs=["grad"],
+    variants=lambda op: in_modes(op, "grad"),
+    effort="light",
+)
+def dropped_results_are_symbolic_zeros(t: Trial) -> None:
+    """Gradients through each result alone add up to the whole, and dropped calls add nothing."""
+
+    def program(arrays: Arrays) -> Any:
+        unused = floats(t.call.plain(arrays))
+        return [
+            floats(t.call.plain(arrays))[i] + jax.lax.stop_gradient(y) for i, y in enumerate(unused)
+        ]
+
+    t.equals_plain(program)
+
+
+def _remat(op: Outline) -> Variants:
+    return [v | {"hi arguments": on} for on in (False, True) for v in in_modes(op, "grad")]
+
+
+@law(
+    "autodiff", hook="jvp, which remat transposes", needs=["remat"], variants=_remat, effort="light"
+)
+def remat_keeps_gradients(t: Trial) -> None:
+    """`jax.checkpoint` changes no gradient, with hi values inside it or as its arguments."""
+    outside = t.variant["hi arguments"]
+
+    def program(arrays: Arrays) -> Any:
+        if outside:
+            return jax.checkpoint(lambda state: t.call.leave(state))(t.call.enter(arrays))
+        return jax.checkpoint(lambda xs: t.call.plain(xs))(arrays)
+
+    t.equals_plain(program)

@@ -1,0 +1,73 @@
+"""Invariants: results are what the declaration says, at the edges too."""
+
+import re
+from typing import Any
+
+import jax
+import numpy as np
+
+from hilaws.calls import Arrays
+from hilaws.errors import Mismatch
+from hilaws.hivalues import fields, hi_leaves
+from hilaws.registry import law
+from hilaws.subject import Refusal
+from hilaws.trial import Trial
+
+EDGE_SHAPES = ("distinct", "square", "ones", "thin", "empty")
+
+
+@law("invariants", needs=["bound"], effort="thorough", foundation=True)
+def matches_the_model(t: Trial) -> None:
+    """The view of a result is the model applied to the views of the operands."""
+    t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
+
+
+@law("invariants", values="edges", shapes=EDGE_SHAPES)
+def matches_the_model_at_the_edges(t: Trial) -> None:
+    """So it is for zeros, constants, ties, tiny and huge values, and size-1 and empty axes."""
+    if t.in_domain():
+        t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
+
+
+@law("invariants", needs=["conditions"], values="edges", shapes=EDGE_SHAPES)
+def hold_after_every_op(t: Trial) -> None:
+    """Every hi value that an op takes or returns satisfies the declared invariants."""
+    values, invariants = t.jit(t.call.values), t.outline.subject.invariants
+
+    def claim(arrays: Arrays) -> None:
+        for value in hi_leaves(values(arrays)):
+            for invariant in invariants:
+                verdict = invariant(value)
+                if verdict is not None and not np.all(verdict):
+                    name = getattr(invariant, "__name__", invariant)
+                    raise Mismatch(f"the invariant {name} fails for {dict(fields(value))}")
+
+    t.holds(claim, t.in_domain())
+
+
+@law(
+    "invariants",
+    hook="the op's checks of its operands",
+    over="refusals",
+    variants=lambda op: [{"traced": False}, {"traced": True}],
+    effort="thorough",
+    shapes=["distinct", "thin"],
+    eager=False,
+)
+def refusals_raise(t: Trial) -> None:
+    """A call that is declared to be refused raises, eagerly and while tracing."""
+    refusal, traced = t.outline.op, t.variant["traced"]
+    assert isinstance(refusal, Refusal)
+    raises, match = refusal.raises, refusal.match
+
+    def refused(arrays: Arrays) -> Any:
+        operands = t.call.operands(arrays)
+        try:
+            t.call.apply(*operands)
+        except raises as error:
+            if not re.search(match, str(error)):
+                raise Mismatch("refused with the wrong message", str(error), match) from error
+        else:
+            raise Mismatch("the call was not refused" + " while tracing" * traced)
+
+    t.holds_once(lambda arrays: jax.make_jaxpr(refused)(arrays) if traced else refused(arrays))

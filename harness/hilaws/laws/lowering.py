@@ -1,0 +1,178 @@
+"""Lowering: a hi value and its arrays are the same thing, under jit or not."""
+
+import itertools
+from typing import Any
+
+import jax
+
+from hilaws import _jax
+from hilaws.calls import Arrays
+from hilaws.hivalues import describe, expect, expect_same_fields, hi_leaves, is_hi, lo_types
+from hilaws.registry import law
+from hilaws.relowering import relowered
+from hilaws.trial import Trial
+
+HOOKS = "lower_val and raise_val"
+
+
+def check_parts(primitive: Any, declared: Any, value: Any) -> None:
+    ty = jax.typeof(value)
+    parts = [describe(jax.typeof(part)) for part in ty.lower_val(value)]
+    expect(parts, lo_types(ty), f"parts for the lo_ty of what {type(primitive).__name__} returns")
+
+
+def check_out_aval(primitive: Any, declared: Any, value: Any) -> None:
+    ty, what = jax.typeof(value), f"for the out_aval of {type(primitive).__name__}"
+    expect(lo_types(ty), lo_types(declared), f"arrays {what}")
+    # Types that wrap an array's type also hold its mesh, which JAX lets differ.
+    if is_hi(value) and all(x.sharding.mesh.empty for x in ty.lo_ty() + declared.lo_ty()):
+        expect(ty, declared, f"type {what}")
+
+
+def check_types(primitive: Any, declared: Any, value: Any) -> None:
+    check_parts(primitive, declared, value)
+    check_out_aval(primitive, declared, value)
+
+
+@law("lowering", hook="lo_ty", effort="thorough", eager=False, foundation=True)
+def parts_match_lo_ty(t: Trial) -> None:
+    """A value's parts have the count, shapes and dtypes that `lo_ty` gives."""
+    t.holds_once(lambda arrays: _jax.on_each_expansion(check_parts, t.call.observed, arrays))
+
+
+@law("lowering", hook="out_aval", effort="thorough", eager=False, foundation=True)
+def out_aval_is_true(t: Trial) -> None:
+    """Each primitive's `out_aval` is the type of what its `expand` returns."""
+    t.holds_once(lambda arrays: _jax.on_each_expansion(check_out_aval, t.call.observed, arrays))
+
+
+@law("lowering", hook=HOOKS, effort="light", eager=False, foundation=True)
+def round_trip_keeps_every_field(t: Trial) -> None:
+    """Lowering a value and raising it gives back each of its fields, static ones too."""
+
+    def claim(arrays: Arrays) -> None:
+        for value in hi_leaves(t.call.values(arrays)):
+            ty = jax.typeof(value)
+            raised = ty.raise_val(*ty.lower_val(value))
+            expect_same_fields(raised, value, "after lower_val and raise_val")
+            expect(jax.typeof(raised), ty, "type after lower_val and raise_val")
+
+    t.holds(claim, range(min(4, t.case.examples)))
+
+
+@law("lowering", hook=HOOKS, values="tame", foundation=True)
+def round_trip_keeps_the_view(t: Trial) -> None:
+    """A value that was lowered and raised inside a program stands for the same arrays."""
+
+    def program(arrays: Arrays) -> Any:
+        return t.call.view(jax.tree.map(relowered, t.call.values(arrays)))
+
+    t.agree(program, t.oracle(t.observe))
+
+
+@law(
+    "lowering",
+    hook="register_hitype",
+    variants=lambda op: [{}] * op.takes_hi,
+    effort="light",
+    eager=False,
+)
+def one_variable_per_value(t: Trial) -> None:
+    """A hi value is one jaxpr variable of a hi type, which prints, and is no pytree."""
+
+    def claim(arrays: Arrays) -> None:
+        for build, span in makers:
+            jaxpr = jax.make_jaxpr(build)(*arrays[span])
+            kinds = [isinstance(ty, _jax.HiType) for ty in jaxpr.out_avals]
+            expect(kinds, [True], "jaxpr variables for one value (True for a hi type)")
+            printed = jaxpr.out_avals[0].str_short(short_dtypes=True)
+            expect(printed in str(jaxpr) and bool(printed), True, f"printing of {printed!r}")
+
+    makers = [b for b, x in zip(t.call.builders, t.outline.operands, strict=True) if x.maker]
+    t.holds_once(claim)
+
+
+def _boundaries(op: Any) -> list[dict[str, Any]]:
+    return [{"hi values": how} for how in ("none jitted", "arguments and results", "closures")]
+
+
+@law("lowering", variants=_boundaries, values="tame", eager=False)
+def eager_equals_jit(t: Trial) -> None:
+    """Eager and jitted calls agree, with hi values as arguments, results and closures."""
+    how = t.variant["hi values"]
+
+    def program(arrays: Arrays) -> Any:
+        operands = t.call.operands(arrays)
+        if how == "closures":
+            return t.call.view(jax.jit(lambda: t.call.apply(*operands))())
+        apply = t.call.apply if how == "none jitted" else jitted
+        return t.call.view(apply(*operands))
+
+    jitted = jax.jit(lambda *operands: t.call.apply(*operands))
+    t.agree(program, t.loop(), jit=False, examples=1 if how == "closures" else None)
+
+
+@law("lowering", hook="__eq__ and __hash__ of the type", shapes=["distinct"], eager=False)
+def equal_types_are_interchangeable(t: Trial) -> None:
+    """Types of like values are equal, and equal types hash alike and lower alike."""
+    programs = t.relatives()
+
+    def claim(arrays: Arrays) -> None:
+        types = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).out_avals for f, xs in programs]
+        expect(types[0], jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals, "equality")
+        for a, b in itertools.combinations(itertools.chain(*types), 2):
+            if isinstance(a, _jax.HiType) and a == b:
+                expect(hash(a), hash(b), f"hash for a type equal to {a.str_short()}")
+                expect(lo_types(a), lo_types(b), f"lo_ty for a type equal to {a.str_short()}")
+        again = jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals
+        expect(list(map(hash, again)), list(map(hash, types[0])), "hashes for equal types")
+
+    t.holds_once(claim)
+
+
+@law("lowering", hook="__eq__ of the type", effort="light", shapes=["distinct"], eager=False)
+def jit_tells_types_apart(t: Trial) -> None:
+    """One jitted function, called with values of several types, treats each as its own."""
+    programs = t.relatives(sizes=1)
+
+    def claim(arrays: Arrays) -> None:
+        shared = jax.jit(lambda value: value)
+        for program, inputs in programs:
+            for value in hi_leaves(program(inputs)):
+                expect_same_fields(shared(value), value, "from a jit that has seen other types")
+
+    t.holds_once(claim)
+
+
+@law("lowering", hook="params", shapes=["distinct"], eager=False)
+def equal_primitives_are_interchangeable(t: Trial) -> None:
+    """Primitives that are equal hash alike, and on equal types they expand alike."""
+    programs = t.relatives(sizes=0) + t.relatives(sizes=0)[:1]
+
+    def claim(arrays: Arrays) -> None:
+        jaxprs = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).jaxpr for f, xs in programs]
+        calls = [x for j in jaxprs for x in _jax.equations(j) if _jax.primitive_of(x)]
+        for a, b in itertools.combinations(calls, 2):
+            p, q = _jax.primitive_of(a), _jax.primitive_of(b)
+            if p == q and [x.aval for x in a.invars] == [x.aval for x in b.invars]:
+                name = type(p).__name__
+                expect(hash(p), hash(q), f"hash for equal {name} primitives")
+                expect(
+                    _jax.expansion(a), _jax.expansion(b), f"expansion for equal {name} primitives"
+                )
+
+    t.holds_once(claim)
+
+
+@law("lowering", hook="state that expand reads", effort="light", shapes=["distinct"])
+def calls_do_not_interfere(t: Trial) -> None:
+    """A call gives the same result when others, with other parameters, follow it in one jit."""
+    others = t.relatives(sizes=1)[1:]
+
+    def program(arrays: Arrays) -> Any:
+        values = t.call.values(arrays)
+        for other, inputs in others:
+            other(inputs)
+        return t.call.view(values)
+
+    t.agree(program, t.oracle(t.observe))

@@ -1,0 +1,144 @@
+"""Explicit sharding: types tell the truth about layout, and layout changes no value."""
+
+from typing import Any
+
+import jax
+
+from hilaws import _jax, goldens
+from hilaws.calls import Arrays
+from hilaws.collectives import compiled_collectives
+from hilaws.hivalues import expect, lo_types, mesh_axes
+from hilaws.laws._variants import in_modes, layouts
+from hilaws.laws.lowering import check_types
+from hilaws.laws.vmap import leading_mixes
+from hilaws.layouts import view_specs
+from hilaws.mapping import mapped, stacker, varies
+from hilaws.outline import Outline
+from hilaws.registry import Variants, law
+from hilaws.subject import Golden
+from hilaws.trial import Trial
+
+TYPING = "the sharding in out_aval and lo_ty"
+SHAPES = ("distinct", "square", "ones")
+
+
+@law("sharding", hook=TYPING, variants=layouts, shapes=SHAPES, effort="light", foundation=True)
+def types_match_the_buffers(t: Trial) -> None:
+    """The shardings in traced types are those of the arrays that `expand` really makes."""
+    values = t.jit(t.call.values)
+
+    def claim(arrays: Arrays) -> None:
+        _jax.on_each_expansion(check_types, t.call.observed, arrays)
+        traced = jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals
+        for ty, value in zip(traced, jax.tree.leaves(values(arrays)), strict=True):
+            parts = jax.typeof(value).lower_val(value)
+            found = [part.sharding.shard_shape(part.shape) for part in parts]
+            wanted = [aval.sharding.shard_shape(aval.shape) for aval in ty.lo_ty()]
+            expect(found, wanted, f"shapes of the shards of {ty.str_short()}")
+
+    t.holds_once(claim)
+
+
+@law("sharding", hook="__eq__ of the type", variants=layouts, shapes=SHAPES[:1], eager=False)
+def sharded_types_are_distinct(t: Trial) -> None:
+    """A sharded value's type differs from that of the same value unsharded."""
+
+    def claim(arrays: Arrays) -> None:
+        whole = [jax.device_put(x, jax.P()) for x in arrays]
+        types = [
+            jax.make_jaxpr(lambda xs: t.call.values(xs))(xs).out_avals for xs in (arrays, whole)
+        ]
+        for a, b in zip(*types, strict=True):
+            if lo_types(a) != lo_types(b):
+                expect(a == b, False, f"equality of types with {lo_types(a)} and {lo_types(b)}")
+
+    t.holds_once(claim)
+
+
+@law("sharding", variants=layouts, shapes=SHAPES, values="tame")
+def values_equal_unsharded(t: Trial) -> None:
+    """On 1-D and 2-D meshes, an op gives the values that it gives on one device."""
+    t.equals_plain(t.call.plain)
+
+
+def _derivatives(op: Outline) -> Variants:
+    each = layouts(op)
+    return [x | mode for mode in in_modes(op, "grad") for x in each] + [
+        x | mode for mode in in_modes(op, "jvp") for x in each[:1]
+    ]
+
+
+@law("sharding", hook="the derivative rules", variants=_derivatives, shapes=SHAPES, effort="light")
+def gradients_equal_unsharded(t: Trial) -> None:
+    """On 1-D and 2-D meshes, an op has the derivatives that it has on one device."""
+    t.equals_plain(t.call.plain)
+
+
+def _split(op: Outline) -> Variants:
+    return layouts(op, split_only=True)
+
+
+@law("sharding", hook=TYPING, variants=_split, shapes=SHAPES[:1], effort="light", eager=False)
+def split_dimensions_stay_put(t: Trial) -> None:
+    """Along a `split` dimension the result stays sharded, and nothing is communicated."""
+    wanted = [mesh_axes(spec, len(spec)) for spec in jax.tree.leaves(view_specs(t)[1])]
+
+    def claim(arrays: Arrays) -> None:
+        traced = jax.jit(lambda *xs: t.call.plain(xs)).trace(*arrays)
+        found = [mesh_axes(x.sharding.spec, x.ndim) for x in traced.jaxpr.out_avals]
+        expect(found, wanted, "mesh axes for the axes of the result's view")
+        expect(compiled_collectives(traced.lower().compile()), [], "collectives")
+
+    t.holds_once(claim)
+
+
+def _sharded_batch(op: Outline) -> Variants:
+    return [mix | {"mesh": {"i": 4}, "sharded": {"#0": ["i"]}} for mix in leading_mixes(op)]
+
+
+@law(
+    "sharding", hook="batch", needs=["vmap"], variants=_sharded_batch, shapes=SHAPES, effort="light"
+)
+def vmap_over_a_sharded_axis(t: Trial) -> None:
+    """vmap over a sharded axis equals the loop."""
+    t.equals_plain(mapped(t.call, t.variant["axes"]), varies(t.variant["axes"]))
+
+
+@law(
+    "sharding",
+    hook="inc_rank and dec_rank",
+    needs=["vmap"],
+    variants=lambda op: [x | {"batch": 1} for x in layouts(op)],
+    shapes=SHAPES[:1],
+    eager=False,
+)
+def rank_rules_keep_shardings(t: Trial) -> None:
+    """Stacking a sharded value, or taking one from a stack, keeps its sharding."""
+    stack, specs = stacker(t.call, leading_mixes(t.outline)[0]["axes"])
+
+    def traced(arrays: Arrays) -> Any:
+        size = len(arrays[0])
+        for one, many, spec in zip(t.call.operands([x[0] for x in arrays]), stack(arrays), specs):
+            one, many = jax.typeof(one), jax.typeof(many)
+            if isinstance(one, _jax.HiType) and spec is not None:
+                expect(lo_types(one.inc_rank(size, spec)), lo_types(many), "arrays after inc_rank")
+                expect(lo_types(many.dec_rank(size, spec)), lo_types(one), "arrays after dec_rank")
+        return jax.vmap(t.call.viewed, specs, axis_size=size)(*stack(arrays))
+
+    t.holds_once(lambda arrays: _jax.on_each_expansion(check_types, traced, arrays))
+
+
+def _mesh(op: Outline) -> Variants:
+    assert isinstance(op.op, Golden)
+    return [{"mesh": op.op.mesh}]
+
+
+@law("sharding", hook="the diff", over="goldens", variants=_mesh, shapes=SHAPES[:1], eager=False)
+def matches_its_golden(t: Trial) -> None:
+    """A named program has the types, collectives and jaxpr text that were accepted."""
+
+    def claim(arrays: Arrays) -> None:
+        text = goldens.render(t.call.apply, jax.jit(t.call.operands)(arrays))
+        goldens.verify(t.outline.subject, t.outline.op.name, text, t.accept)
+
+    t.holds_once(claim)

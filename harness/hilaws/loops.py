@@ -1,0 +1,61 @@
+"""Oracles that run the plain program of the same op, one example at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from hilaws.comparing import Expected, Nudge, Oracle
+from hilaws.values import Samples, Stack, widen
+
+
+def program_oracle(run: Callable[[Samples], Any]) -> Oracle:
+    def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
+        if nudge:
+            samples = samples.with_inputs(**jax.tree.map(nudge, samples.inputs))
+        return Expected(jax.tree.leaves(run(samples)))
+
+    return oracle
+
+
+def looped(
+    run: Callable[[Samples], list[Stack]],
+    batch: tuple[int, ...],
+    mapped: Sequence[Sequence[bool]],
+    summed: Sequence[int] | None,
+) -> Callable[[Samples], list[Stack]]:
+    """`run` on each index of the `batch` axes, which follow the axis of examples.
+
+    An array that isn't `mapped` along a batch axis gives its first entry to every index.
+    If the results are gradients, for the arrays `summed`, that entry gets their sum.
+    """
+    outer = 1 + len(batch)
+
+    def first(axes: Sequence[bool]) -> tuple[slice, ...]:
+        return (slice(None), *(slice(None if on else 1) for on in axes))
+
+    def flat(x: Stack, axes: Sequence[bool]) -> Stack:
+        spread = np.broadcast_to(x[first(axes)], x.shape)
+        return spread.reshape(math.prod(x.shape[:outer]), *x.shape[outer:])
+
+    def gathered(grad: Stack, axes: Sequence[bool]) -> Stack:
+        shared = tuple(1 + i for i, on in enumerate(axes) if not on)
+        total = np.zeros_like(widen(grad))
+        total[first(axes)] = widen(grad).sum(shared, keepdims=True)
+        return total
+
+    def loop(samples: Samples) -> list[Stack]:
+        inputs = {
+            name: list(map(flat, stacks, [()] * len(stacks) if name == "cotangents" else mapped))
+            for name, stacks in samples.inputs.items()
+        }
+        every = np.ones(len(samples) * math.prod(batch), bool)
+        results = run(Samples(inputs, every, ~every))
+        results = [x.reshape(len(samples), *batch, *x.shape[1:]) for x in results]
+        if summed is None:
+            return results
+        return [gathered(grad, mapped[i]) for grad, i in zip(results, summed, strict=True)]
+
+    return loop

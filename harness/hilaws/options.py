@@ -1,0 +1,38 @@
+"""How hard a run looks, and where it writes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hilaws.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Profile:
+    effort: int  # added to each law's own
+    rounds: int  # how many times a plan is repeated with other sizes
+    examples: int  # sets of values for each compiled program
+
+
+PROFILES = {
+    "quick": Profile(effort=-2, rounds=1, examples=48),
+    "ci": Profile(effort=0, rounds=1, examples=64),
+    "deep": Profile(effort=2, rounds=3, examples=256),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    profile: Profile = PROFILES["ci"]
+    seed: int = 0
+    accept: bool = False  # write the goldens that differ
+    shrink: bool = True
+    ledgers: bool = True
+    cache: bool = True
+    source: str = ""  # where a saved case says that its subject can be imported from
+    failures: Path | None = Path(".hilaws/failures")  # for saved cases and scripts
+
+
+def profile_named(name: str) -> Profile:
+    if name not in PROFILES:
+        raise SetupError(f"{name!r} is not one of the profiles {', '.join(PROFILES)}")
+    return PROFILES[name]

@@ -1,0 +1,166 @@
+"""What an op's declaration says before any size is chosen. Laws pick variants from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from hilaws import shapes
+from hilaws.errors import SetupError
+from hilaws.hivalues import is_inexact
+from hilaws.operands import Dense, Hi, Static, asked_for
+from hilaws.subject import FEATURES, Op, Subject
+
+Choices = tuple[int, ...]
+_DERIVATIVES = FEATURES["autodiff"] | {"autodiff"}
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A Dense or Hi operand, with the drawn arrays that it is built from."""
+
+    arrays: tuple[Dense, ...]
+    span: slice  # where those are among all of the op's arrays
+    maker: Op | None = None
+    statics: tuple[tuple[str, Static], ...] = ()
+
+    @property
+    def indices(self) -> range:
+        return range(self.span.start, self.span.stop)
+
+
+@lru_cache(maxsize=4096)
+def outline(subject: Subject, op: Op, rank: int) -> "Outline":
+    return Outline(subject, op, rank)
+
+
+@dataclass(frozen=True)
+class Outline:
+    subject: Subject
+    op: Op
+    rank: int  # of `...`
+
+    @cached_property
+    def operands(self) -> list[Operand]:
+        found: list[Operand] = []
+        for spec in self.op.operands:
+            start = found[-1].span.stop if found else 0
+            if isinstance(spec, Dense):
+                found.append(Operand((spec,), slice(start, start + 1)))
+            elif isinstance(spec, Hi):
+                maker = self.subject.maker(spec)
+                arrays = tuple(
+                    own if isinstance(own, Dense) else replace(base, shape=own)
+                    for own, base in zip(spec.arrays, _dense(maker), strict=True)
+                )
+                statics = tuple((maker.statics | spec.statics).items())
+                found.append(Operand(arrays, slice(start, start + len(arrays)), maker, statics))
+        return found
+
+    @cached_property
+    def arrays(self) -> list[Dense]:
+        return [array for operand in self.operands for array in operand.arrays]
+
+    @cached_property
+    def sides(self) -> list[tuple[shapes.Side, ...]]:
+        return [shapes.sides(array.shape, self.rank) for array in self.arrays]
+
+    @cached_property
+    def dims(self) -> list[str]:
+        return list(dict.fromkeys(s.name for sides in self.sides for s in sides if s.name))
+
+    @cached_property
+    def statics(self) -> dict[Static, list[str]]:
+        """Each static parameter, in the order of a case's choices, with its names."""
+        found: dict[Static, list[str]] = {}
+        for op, keywords in [(self.op, self.op.statics.items())] + [
+            (operand.maker, operand.statics) for operand in self.operands if operand.maker
+        ]:
+            for name, static in [*((None, s) for s in op.operands), *keywords]:
+                if isinstance(static, Static):
+                    found.setdefault(static, []).extend(filter(None, [static.name, name]))
+        return found
+
+    @cached_property
+    def takes_hi(self) -> bool:
+        return any(operand.maker for operand in self.operands)
+
+    @property
+    def x64(self) -> bool:
+        """Whether an array has a dtype that JAX has only with `jax_enable_x64`."""
+        return any(x.dtype.name.endswith(("t64", "128")) for x in self.arrays)
+
+    def lacks(self, *features: str) -> str | None:
+        """Why the op can't be checked for one of `features`, if it can't."""
+        subject = self.subject
+        view = subject.op_of(subject.view)
+        unsupported = {
+            *subject.unsupported,
+            *self.op.unsupported,
+            *(view.unsupported if view else ()),
+        }
+        for operand in self.operands:  # `movable` sees to a maker's derivatives
+            unsupported |= operand.maker.unsupported - _DERIVATIVES if operand.maker else set()
+        partitioning = subject.partitioning
+        absent = {
+            "vmap": subject.mapping is None and "mapping=",
+            "scan": subject.mapping is None and "mapping=",
+            "sharding": partitioning is None and "partitioning=",
+            "shard_map": not (partitioning and partitioning.spec) and "Partitioning(spec=...)",
+            "conditions": not subject.invariants and "invariants=",
+            "bound": self.op.straight_through and not self.op.error and "Op(error=...)",
+        }
+        for feature in features:
+            if feature in unsupported:
+                return f"{feature} is declared unsupported"
+            if absent.get(feature):
+                return f"the declaration has no {absent[feature]}"
+        return None
+
+    def movable(self, *modes: str) -> list[list[int]]:
+        """For each operand that can be differentiated in all `modes`, its float arrays."""
+        groups = [
+            [i for i in operand.indices if is_inexact(self.arrays[i])]
+            for operand in self.operands
+            if not (operand.maker and operand.maker.unsupported & set(modes))
+        ]
+        return [] if self.lacks(*modes) else [group for group in groups if group]
+
+    def named(self, choices: Choices, for_model: bool = False) -> dict[str, Any]:
+        """The chosen static parameters, by name. The op's own win over its operands'."""
+        values: dict[str, Any] = {}
+        for (static, names), choice in zip(self.statics.items(), choices, strict=True):
+            for name in names:
+                values.setdefault(name, (static.model if for_model else static.choices)[choice])
+        return values
+
+    def made_with(self, operand: Operand, sizes: shapes.Sizes) -> dict[str, int] | None:
+        """The sizes of a hi operand in its maker's own names, if they fit its patterns."""
+        assert operand.maker
+        wanted = [shapes.fill(array.shape, sizes) for array in operand.arrays]
+        return shapes.match([array.shape for array in _dense(operand.maker)], wanted)
+
+    def admits(self, sizes: shapes.Sizes, choices: Choices) -> bool:
+        """Whether the op, and the maker of each of its operands, take this signature."""
+        chosen = {s: s.choices[i] for s, i in zip(self.statics, choices, strict=True)}
+        conditions = [(self.op.where, self.named(choices) | dict(sizes))]
+        for operand in self.operands:
+            if operand.maker:
+                if (own := self.made_with(operand, sizes)) is None:
+                    return False
+                statics = {name: chosen[static] for name, static in operand.statics}
+                conditions.append((operand.maker.where, self.named(choices) | statics | own))
+        return all(_holds(where, names, self.op) for where, names in conditions if where)
+
+
+def _dense(maker: Op) -> list[Dense]:
+    return [operand for operand in maker.operands if isinstance(operand, Dense)]
+
+
+def _holds(where: Any, names: dict[str, Any], op: Op) -> bool:
+    try:
+        return bool(where(**asked_for(where, names)))
+    except Exception as error:
+        offered = ", ".join(name for name in names if name.isidentifier())
+        raise SetupError(
+            f"a where= that {op.name} depends on raised {error!r}; it can ask for: {offered}"
+        ) from error

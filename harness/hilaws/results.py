@@ -1,0 +1,76 @@
+"""What a run found. Plain data, so that it can cross processes and go into reports."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from hilaws.cases import Case
+
+REPORT_FORMAT = 1
+Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
+STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str  # the exception's class, `Mismatch` for a wrong answer
+    message: str
+    place: str = ""  # where an exception was raised
+    blame: Literal["type", "jax", "unknown"] = "type"
+    hook: str = ""
+    case: Case | None = None
+    setting: str = ""  # the case, in words
+    expected: str = ""
+    actual: str = ""
+    case_file: str = ""
+    script_file: str = ""
+    ledger: str = ""  # the reason of the entry that knows of it
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    status: Status
+    signatures: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+    claim: str = ""
+    reason: str = ""  # for `undeclared` and `inconclusive`
+    foundation: bool = False
+    failure: Failure | None = None
+    known: tuple[Failure, ...] = ()
+
+    @property
+    def broken(self) -> bool:
+        return self.status in ("failed", "inconclusive")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    format: int = REPORT_FORMAT
+    jax: str
+    seed: int = 0
+    profile: str = ""
+    shard: tuple[int, int] = (1, 1)  # this run's share of the checks: the first of the second
+    results: list[Result]
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(result.status for result in self.results)
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.broken]
+
+    @property
+    def checked_nothing(self) -> bool:
+        return not any(r.examples or r.status in ("passed", "failed") for r in self.results)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and not self.checked_nothing
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"

@@ -1,0 +1,67 @@
+"""Running a program on many sets of values: compiled once, or eagerly."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from hilaws.values import Samples, Stack
+
+Program = Callable[..., Any]
+Shardings = dict[str, Sequence[Any]]  # for some of the inputs, one for each array
+
+
+def inputs_of(program: Program) -> list[str]:
+    return list(inspect.signature(program).parameters)
+
+
+def place(example: dict[str, list[Any]], names: list[str], shardings: Shardings) -> list[Any]:
+    """One example's inputs as JAX arrays, in the order of `names`."""
+    return [
+        [jax.device_put(x, s) for x, s in zip(example[name], _of(name, example, shardings))]
+        for name in names
+    ]
+
+
+def _of(name: str, inputs: dict[str, list[Any]], shardings: Shardings) -> list[Any]:
+    given = list(shardings.get(name, ()))
+    return given + [None] * (len(inputs[name]) - len(given))
+
+
+class Compiled:
+    """A program compiled for the shapes of `samples`. Calling it gives stacked results."""
+
+    def __init__(self, program: Program, samples: Samples, shardings: Shardings) -> None:
+        self.names = inputs_of(program)
+        types = [
+            [
+                jax.ShapeDtypeStruct(x.shape[1:], x.dtype, sharding=sharding)
+                for x, sharding in zip(samples.inputs[name], _of(name, samples.inputs, shardings))
+            ]
+            for name in self.names
+        ]
+        leaves, tree = jax.tree.flatten(types)
+
+        # One name and flat arguments, so that laws whose programs lower alike share code.
+        def flat(*arrays: Any) -> list[Any]:
+            results, self.tree = jax.tree.flatten(program(*tree.unflatten(arrays)))
+            return results
+
+        self.executable = jax.jit(flat).lower(*leaves).compile()
+
+    def __call__(self, samples: Samples) -> Any:
+        stacks = [x for name in self.names for x in samples.inputs[name]]
+        results = [self.executable(*example) for example in zip(*stacks, strict=True)]
+        return self.tree.unflatten(_stacked(results))
+
+
+def eagerly(program: Program, samples: Samples, shardings: Shardings) -> Any:
+    names = inputs_of(program)
+    results = [program(*place(samples.example(i), names, shardings)) for i in range(len(samples))]
+    return jax.tree.structure(results[0]).unflatten(_stacked(map(jax.tree.leaves, results)))
+
+
+def _stacked(results: Any) -> list[Stack]:
+    return [np.array([np.asarray(x) for x in column]) for column in zip(*results, strict=True)]

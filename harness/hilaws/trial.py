@@ -1,0 +1,308 @@
+"""What a law is given: one case of one op, and the ways to check a program on it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+
+from hilaws import comparing, loops, running, shapes, values
+from hilaws.calls import Call
+from hilaws.cases import Case
+from hilaws.comparing import Oracle, Rule, WrongExample
+from hilaws.derivatives import floats, in_mode
+from hilaws.devices import explicit_mesh
+from hilaws.hivalues import is_inexact
+from hilaws.models import Model
+from hilaws.operands import Dense
+from hilaws.outline import Choices, Outline
+from hilaws.running import Compiled, Program
+from hilaws.values import Samples
+
+EAGER_EXAMPLES = 4
+
+
+@lru_cache(maxsize=256)
+def _call(outline: Outline, sizes: Any, choices: Choices) -> tuple[Call, dict[Any, Compiled]]:
+    """A signature's call, and the plain programs compiled for it, which laws share."""
+    return Call(outline, dict(sizes), choices), {}
+
+
+def forget_programs() -> None:
+    """Call this when the type's code may have changed since the last check."""
+    _call.cache_clear()
+
+
+@dataclass(frozen=True)
+class Step:
+    """What the law was running when it stopped: enough to write a script from."""
+
+    program: Program
+    samples: Samples
+    jit: bool
+    row: int = 0
+    measure: Callable[..., Any] | None = None
+    sharded: bool = True
+    wrong: WrongExample | None = None
+
+
+@dataclass
+class Trial:
+    outline: Outline
+    case: Case
+    kind: str = "ordinary"  # of values
+    accept: bool = False
+    examples: int = 0  # how many were judged
+    step: Step | None = None
+    outputs: list[values.Stack] = field(default_factory=list)
+
+    # The call
+
+    @cached_property
+    def _shared(self) -> tuple[Call, dict[Any, Compiled]]:
+        sizes = tuple((name, self.case.sizes[name]) for name in self.outline.dims)
+        return _call(self.outline, sizes, self.case.choices)
+
+    @property
+    def call(self) -> Call:
+        return self._shared[0]
+
+    @property
+    def variant(self) -> dict[str, Any]:
+        return self.case.variant
+
+    @property
+    def mode(self) -> str:
+        return str(self.variant.get("mode", "value"))
+
+    @property
+    def wrt(self) -> list[int]:
+        """The arrays to differentiate."""
+        return list(self.variant.get("wrt", ()))
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        """The sizes of the axes that this case adds in front of every array."""
+        return tuple(self.case.sizes[name] for name in shapes.batch(self.variant.get("batch", 0)))
+
+    @cached_property
+    def mesh(self) -> Any:
+        return explicit_mesh(self.variant["mesh"]) if self.variant.get("mesh") else None
+
+    @cached_property
+    def shardings(self) -> running.Shardings:
+        if not self.mesh:
+            return {}
+        specs = self.call.specs(self.variant.get("sharded", {}), shapes.batch(len(self.batch)))
+        placed = [NamedSharding(self.mesh, spec) for spec in specs]
+        return {"arrays": placed, "tangents": placed}
+
+    def on_mesh(self) -> AbstractContextManager[Any]:
+        return jax.set_mesh(self.mesh) if self.mesh else nullcontext()
+
+    def jit(self, f: Callable[..., Any]) -> Callable[..., Any]:
+        """A fresh `jax.jit(f)`, or `f` itself if this is the law's eager case."""
+        return f if self.case.eager else jax.jit(lambda *args: f(*args))
+
+    def sibling(self, **changes: Any) -> "Trial":
+        return Trial(self.outline, replace(self.case, values={}, **changes), self.kind)
+
+    def relatives(self, sizes: int | None = None) -> list[tuple[Program, list[Any]]]:
+        """`Call.values` and arrays for it: of this case, then of cases that differ in one thing.
+
+        Those have another choice for one static parameter, or one of the first `sizes`
+        dimensions doubled.
+        """
+        case, statics = self.case, list(self.outline.statics)
+        others = [
+            self.sibling(choices=(*case.choices[:i], choice, *case.choices[i + 1 :]))
+            for i, static in enumerate(statics)
+            for choice in range(len(static.choices))
+            if choice != case.choices[i]
+        ] + [
+            self.sibling(sizes=case.sizes | {d: 2 * case.sizes[d]})
+            for d in self.outline.dims[::-1][:sizes]
+        ]
+        valid = [x for x in others if self.outline.admits(x.case.sizes, x.case.choices)]
+        return [(x.call.values, x.samples().example(0)["arrays"]) for x in [self, *valid]]
+
+    # Values
+
+    def _rng(self, purpose: int) -> values.Rng:
+        return np.random.default_rng([self.case.seed, purpose])
+
+    def _saved(self, name: str, stacks: list[values.Stack]) -> list[values.Stack]:
+        for stack, saved in zip(stacks, self.case.values.get(name, ())):
+            stack[0] = values.from_json(saved, stack[0, ...])
+        return stacks
+
+    def _specs(self) -> list[Dense]:
+        """The arrays' declarations, with each bound that names a dimension filled in."""
+        found = []
+        for operand in self.outline.operands:
+            own = self.outline.made_with(operand, self.call.sizes) if operand.maker else None
+            for spec in operand.arrays:
+                if isinstance(spec.high, str):
+                    spec = replace(spec, high=({**self.call.sizes} | (own or {}))[spec.high])
+                found.append(spec)
+        return found
+
+    @cached_property
+    def _arrays(self) -> Samples:
+        case, specs = self.case, self._specs()
+        full = [self.batch + shape for shape in self.call.shapes]
+        drawn = values.draw_arrays(specs, full, self.kind, case.examples, case.edges, self._rng(0))
+        stacks = [
+            values.finish(x, spec, 1 + len(self.batch), case.rounded)
+            for x, spec in zip(drawn.inputs["arrays"], specs)
+        ]
+        if branches := self.variant.get("branches"):  # a traced index, after the op's arrays
+            stacks.append(np.arange(case.examples, dtype=np.int32) % branches)
+        if case.values:
+            drawn.ordinary[0], drawn.extreme[0] = case.values.get("kind", [True, False])
+        return drawn.with_inputs(arrays=self._saved("arrays", stacks))
+
+    def _directions(self, name: str, purpose: int, types: list[Any], sizes: Any) -> list[Any]:
+        rng, stacks = self._rng(purpose), []
+        for ty, size in zip(types, sizes):
+            x = values.normal((self.case.examples, *self.batch, *ty[0]), ty[1], rng) * size
+            stacks.append((np.round(x, 1) if self.case.rounded and size == 1 else x).astype(ty[1]))
+        return self._saved(name, stacks)
+
+    def samples(self, names: Sequence[str] = ()) -> Samples:
+        """The case's examples. Tangents and cotangents come with any name but `arrays`."""
+        return self._with_directions if set(names) - {"arrays"} else self._arrays
+
+    @cached_property
+    def _with_directions(self) -> Samples:
+        drawn = self._arrays
+        arrays = drawn.inputs["arrays"][: len(self.call.shapes)]
+        # A step along a tangent must be small next to the array, whatever its bounds.
+        typical = [
+            abs(values.widen(x[drawn.ordinary]) + 0.0).mean() if x.size else 1 for x in arrays
+        ]
+        sizes = [1 if 0.1 < size < 10 or not size > 0 else size for size in typical]
+        inputs = [
+            (s, x.dtype if is_inexact(x) else np.float32) for s, x in zip(self.call.shapes, arrays)
+        ]
+        outputs = [(x.shape, x.dtype) for x in floats(self.call.result_leaves)]
+        return drawn.with_inputs(
+            tangents=self._directions("tangents", 1, inputs, sizes),
+            cotangents=self._directions("cotangents", 2, outputs, [1] * len(outputs)),
+        )
+
+    # Oracles
+
+    def _run_shared(self, key: Any, program: Program, samples: Samples) -> Any:
+        own = len(self.call.shapes)
+        samples = samples.with_inputs(arrays=samples.inputs["arrays"][:own])
+        compiled, step = self._shared[1], self.step
+        self.step = Step(program, samples, jit=True, sharded=False)
+        if key not in compiled:
+            compiled[key] = Compiled(program, samples, {})
+        results = compiled[key](samples)
+        self.step = step
+        return results
+
+    def observe(self, samples: Samples) -> Any:
+        """The views of the hi operands and of the result, for each example."""
+        return self._run_shared("observed", self.call.observed, samples)
+
+    def run_plain(self, samples: Samples, mode: str | None = None) -> list[values.Stack]:
+        """The plain program's results, or its derivative in this case's mode."""
+        mode = mode or self.mode
+        if mode == "value":
+            return jax.tree.leaves(self.observe(samples)[1])
+        program = in_mode(mode, self.call.plain, self.wrt)
+        return list(self._run_shared((mode, *self.wrt), program, samples))
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.call, self.observe)
+
+    def oracle(self, run: Callable[[Samples], Any]) -> Oracle:
+        """An oracle from a function that computes the right answers for stacked examples."""
+        return loops.program_oracle(run)
+
+    def in_domain(self) -> list[int]:
+        """The examples on which the model has an answer that the dtypes can hold."""
+        return self.model.defined(self.samples())
+
+    def loop(self, mapped: Sequence[Sequence[bool]] | None = None) -> Oracle:
+        """The plain program, jitted and unsharded, on each index of the batch axes.
+
+        `mapped` says, for each operand and batch axis, whether the operand varies along it.
+        """
+        operands = self.outline.operands
+        axes = mapped or [[True] * len(self.batch)] * len(operands)
+        each = [on for on, operand in zip(axes, operands) for _ in operand.arrays]
+        summed = self.wrt if self.mode == "grad" else None
+        return loops.program_oracle(loops.looped(self.run_plain, self.batch, each, summed))
+
+    # Checks
+
+    def agree(
+        self,
+        program: Program,
+        oracle: Oracle,
+        measure: Callable[..., Any] | None = None,
+        jit: bool = True,
+        examples: int | None = None,
+    ) -> None:
+        """Check that `program` gives the oracle's answer on every example.
+
+        `measure(results, inputs)` reduces the stacked results to what the oracle predicts.
+        With `jit=False` the program is called as it is, for it does its own jitting.
+        """
+        samples = self.samples(running.inputs_of(program))
+        jit = jit and not self.case.eager
+        if not jit:  # calls are slow, so take the first examples and some of the edge cases
+            rest = np.arange(1, len(samples))
+            samples = samples.take([0, *self._rng(3).permutation(rest)])
+        ran = samples if jit else samples.take(slice(examples or EAGER_EXAMPLES))
+        self.step = step = Step(program, ran, jit, measure=measure)
+        with self.on_mesh():
+            if jit:
+                results = Compiled(program, ran, self.shardings)(ran)
+            else:
+                results = running.eagerly(program, ran, self.shardings)
+        got = jax.tree.leaves(results)
+        self.outputs += got
+        tolerance = self.outline.op.tolerance or self.outline.subject.tolerance
+        if len(samples.inputs) > 1:  # a derivative
+            precision = max(
+                (jax.numpy.finfo(x.dtype).eps for x in floats([*got, *samples.inputs["arrays"]])),
+                default=0,
+            )
+            rule = Rule(max(tolerance.grad_rtol, 8 * float(precision)), tolerance.atol)
+        else:
+            rule = Rule(tolerance.rtol, tolerance.atol, tolerance.compare)
+        try:
+            got = jax.tree.leaves(measure(results, ran.inputs)) if measure else got
+            self.examples += comparing.compare(got, oracle, samples, rule)
+        except WrongExample as wrong:
+            self.step = replace(step, row=wrong.row, wrong=wrong)
+            raise
+
+    def equals_plain(self, f: Program, mapped: Sequence[Sequence[bool]] | None = None) -> None:
+        """Check that `f`, or its derivative in this case's mode, equals the plain program's."""
+        self.agree(in_mode(self.mode, f, self.wrt), self.loop(mapped))
+
+    def holds(self, claim: Callable[..., Any], rows: Sequence[int] | None = None) -> None:
+        """Call `claim` on each example's inputs, as JAX arrays. It raises to fail."""
+        names = running.inputs_of(claim)
+        samples = self.samples(names)
+        rows = range(len(samples)) if rows is None else rows
+        with self.on_mesh():
+            for row in rows[:: max(1, len(rows) // 4)] if self.case.eager else rows:
+                self.step = Step(claim, samples, jit=False, row=row)
+                claim(*running.place(samples.example(row), names, self.shardings))
+                self.examples += 1
+
+    def holds_once(self, claim: Callable[..., Any]) -> None:
+        """`holds` for a claim about types, which one example settles."""
+        self.holds(claim, [0])

@@ -1,0 +1,104 @@
+"""A subject's op, restated on the control type: the same operands, shapes and cases."""
+
+import copy
+import string
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hilaws import _jax, shapes
+from hilaws.calls import Call
+from hilaws.control import ARRAY_ATTRIBUTES, BoxP, BoxSpec, Style, box, unbox
+from hilaws.hivalues import is_hi
+from hilaws.operands import Dense, Hi, Static
+from hilaws.subject import Mapping, Op, Subject, Tolerance
+
+
+def twins(call: Call) -> Iterator[tuple[Subject, Op]]:
+    """The bare control first, then controls that look more like the subject's type to JAX."""
+    try:
+        operands, result = call.types
+        types = [ty for ty in jax.tree.leaves((operands, result)) if isinstance(ty, _jax.HiType)]
+    except Exception:  # the op can't even be traced, which the control can
+        return
+    hi_result = any(isinstance(ty, _jax.HiType) for ty in jax.tree.leaves(result))
+    styles = [Style()]
+    for ty in types[:1]:
+        hi_tangents = False
+        with suppress(Exception):  # a type without autodiff has no tangent type
+            hi_tangents = isinstance(ty.to_tangent_aval(), _jax.HiType)
+        value = ty.raise_val(*(jnp.zeros(x.shape, x.dtype) for x in ty.lo_ty()))
+        dressed = Style(_attributes(ty), _attributes(value), hi_tangents)
+        styles += [dressed, replace(dressed, hi_residuals=True)]
+    for style in dict.fromkeys(styles):
+        yield _twin(call, style, hi_result)
+
+
+def _attributes(x: Any) -> tuple[str, ...]:
+    return tuple(name for name in ARRAY_ATTRIBUTES if hasattr(x, name))
+
+
+def _like(op: Op, fn: Any, model: Any) -> Op:
+    twin = copy.copy(op)
+    twin.fn, twin.model = fn, model
+    twin.straight_through, twin.error, twin.tolerance = False, None, None
+    return twin
+
+
+def _twin(call: Call, style: Style, hi_result: bool) -> tuple[Subject, Op]:
+    subject, op = call.outline.subject, call.outline.op
+
+    def maker(original: Op) -> Op:
+        at = [isinstance(x, Dense) for x in original.operands].index(True)
+        return _like(
+            original,
+            lambda *xs, **_: box(xs[at].astype(np.float32), style),
+            lambda *xs, **_: xs[at] + 0.0,
+        )
+
+    formula = _formula([call.outline.sides[x.span.start] for x in call.outline.operands])
+
+    def arrays(arguments: Any) -> list[Any]:
+        return [x for x, spec in zip(arguments, op.operands) if not isinstance(spec, Static)]
+
+    def product(*arguments: Any, **_: Any) -> Any:
+        dense = [unbox(x) if is_hi(x) else x.astype(np.float32) for x in arrays(arguments)]
+        result = jnp.einsum(formula, *dense)
+        return box(result, style) if hi_result else result
+
+    twin = _like(op, product, lambda *xs, **_: np.einsum(formula, *(x + 0.0 for x in arrays(xs))))
+    twin.operands = tuple(
+        Hi(*x.arrays, make=maker(subject.maker(x)), **x.statics) if isinstance(x, Hi) else x
+        for x in op.operands
+    )
+    view = subject.op_of(subject.view)
+    twin.unsupported = op.unsupported | (view.unsupported if view else frozenset())
+    partitioning = subject.partitioning and replace(
+        subject.partitioning, spec=lambda spec: BoxP(spec, style.hi_tangents)
+    )
+    return Subject(
+        subject.name,
+        make=maker(subject.maker(Hi())),  # type: ignore[arg-type]
+        view=unbox,
+        ops=[twin],
+        mapping=subject.mapping and Mapping(BoxSpec, subject.mapping.axes),
+        partitioning=partitioning,
+        unsupported=subject.unsupported,
+        tolerance=Tolerance(),
+    ), twin
+
+
+def _formula(operands: list[tuple[shapes.Side, ...]]) -> str:
+    """An einsum that keeps every named dimension, so the result depends on each of them."""
+    letters: dict[shapes.Side, str] = {}
+    inputs = [
+        "".join(letters.setdefault(side, string.ascii_letters[len(letters)]) for side in sides)
+        for sides in operands
+    ]
+    kept = {side.name: letter for side, letter in reversed(letters.items()) if side.name}
+    return f"{','.join(inputs)}->{''.join(sorted(kept.values()))}"

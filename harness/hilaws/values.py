@@ -1,0 +1,173 @@
+"""The sets of values that one compiled program takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from hilaws.errors import SetupError
+from hilaws.hivalues import is_inexact
+from hilaws.operands import Dense
+
+Stack = np.ndarray[Any, Any]  # one array for each example, along the first axis
+Rng = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Programs name the inputs that they want: `arrays`, `tangents` or `cotangents`."""
+
+    inputs: dict[str, list[Stack]]
+    ordinary: Stack  # which examples have no edge value
+    extreme: Stack  # which have values near the ends of their dtype's range
+
+    def __len__(self) -> int:
+        return len(self.ordinary)
+
+    def take(self, rows: Any) -> "Samples":
+        inputs = {name: [x[rows] for x in stacks] for name, stacks in self.inputs.items()}
+        return Samples(inputs, self.ordinary[rows], self.extreme[rows])
+
+    def with_inputs(self, **inputs: list[Stack]) -> "Samples":
+        return replace(self, inputs=self.inputs | inputs)
+
+    def example(self, row: int) -> dict[str, list[Any]]:
+        return {name: [x[row, ...] for x in stacks] for name, stacks in self.inputs.items()}
+
+
+def _rows(x: Stack) -> tuple[int, ...]:
+    return (*x.shape[:-1], 1) if x.ndim else ()
+
+
+# Each maps an ordinary array to an edge case. The tame ones keep its magnitude.
+_TAME: list[Callable[[Stack, Rng], Any]] = [
+    lambda x, rng: 0 * x,
+    lambda x, rng: 0 * x + rng.integers(1, 9) / 4,
+    lambda x, rng: 0 * x - 1,
+    lambda x, rng: np.floor(2 * x) + 0.5,
+    lambda x, rng: np.rint(x),
+    lambda x, rng: x * (rng.random(x.shape) < 0.5),
+    lambda x, rng: x * (rng.random(_rows(x)) < 0.5),
+    lambda x, rng: -abs(x),
+]
+
+
+def _extremes(dense: Dense, alone: bool, drawn: Sequence[float]) -> list[Callable[..., Any]]:
+    info = jnp.finfo(dense.dtype)  # type: ignore[no-untyped-call]
+    tiny, huge = float(info.tiny), float(info.max)
+    # With other factors about, the order of a product would decide whether it overflows.
+    top = huge if alone else huge**0.8
+    scales = [100 * tiny, tiny**0.8, tiny**0.4, tiny**0.2, 100.0, huge**0.2, huge**0.45, top / 8]
+    return [
+        *(lambda x, rng, scale=scale: x * scale for scale in scales),
+        lambda x, rng: np.where(abs(x) == abs(x).max(initial=0), np.sign(x) * top, x),
+        lambda x, rng: x * huge ** rng.uniform(-0.2, 0.2, _rows(x)),
+        lambda x, rng: np.where(x > 0, rng.choice([1.0, *drawn], x.shape).clip(-top, top), x),
+    ]
+
+
+def draw_arrays(
+    specs: Sequence[Dense],
+    shapes: Sequence[tuple[int, ...]],
+    kind: str,
+    count: int,
+    edges: Sequence[float],
+    rng: Rng,
+) -> Samples:
+    """`count` examples. `kind` is `ordinary`, or adds `tame` edges, or all `edges`."""
+    floats = [i for i, spec in enumerate(specs) if is_inexact(spec)]
+    stacks = [_ordinary(spec, (count, *shape), rng) for spec, shape in zip(specs, shapes)]
+    ordinary, extreme = np.ones(count, bool), np.zeros(count, bool)
+    if kind != "ordinary" and floats:
+        changes = {
+            i: _TAME + (_extremes(specs[i], len(floats) == 1, edges) if kind == "edges" else [])
+            for i in floats
+        }
+        first = max(1, count // (4 if kind == "edges" else 2))
+        for row in range(first, count):
+            # Each edge goes to all the arrays at once, and then to one at a time.
+            turn, edge = divmod(row - first, len(changes[floats[0]]))
+            turn %= len(floats) + 1
+            for i in floats[turn - 1 : turn] if turn else floats:
+                stacks[i][row] = _changed(changes[i][edge], stacks[i][row, ...], specs[i], rng)
+            ordinary[row], extreme[row] = False, edge >= len(_TAME)
+    return Samples({"arrays": stacks}, ordinary, extreme)
+
+
+def _changed(change: Callable[..., Any], x: Stack, spec: Dense, rng: Rng) -> Any:
+    if np.iscomplexobj(x):
+        return change(x.real, rng) + 1j * change(x.imag, rng)
+    low = -np.inf if spec.low is None else spec.low
+    return np.clip(change(x, rng), low, np.inf if spec.high is None else float(spec.high))
+
+
+def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
+    low, high = spec.low, spec.high
+    assert not isinstance(high, str)
+    if spec.dtype == bool:
+        return rng.random(shape) < 0.5
+    if not is_inexact(spec):
+        floor = max(np.iinfo(spec.dtype).min, (0 if high is None else high) - 8)
+        low = (0 if high is not None and high > 0 else floor) if low is None else low
+        high = max(low, 0) + 9 if high is None else high
+        return rng.integers(int(low), max(int(high), int(low) + 1), shape)
+    x = normal(shape, spec.dtype, rng)
+    if low is None and high is None:
+        return x
+    if low is None or high is None:
+        inside = (x > (low if high is None else -np.inf)) & (x < (np.inf if high is None else high))
+        return np.where(inside, x, high - abs(x) if low is None else low + abs(x))
+    # Wide bounds only say what the type can hold. Narrow ones are the range to cover.
+    spread = np.where((low < abs(x)) & (abs(x) < high), abs(x), rng.uniform(low, high, shape))
+    wide = high - low > 16 and low < 1 < high
+    return np.where((low < x) & (x < high), x, spread) if wide else rng.uniform(low, high, shape)
+
+
+def normal(shape: tuple[int, ...], dtype: Any, rng: Rng) -> Stack:
+    x = rng.standard_normal(shape)
+    return x + 1j * rng.standard_normal(shape) if np.dtype(dtype).kind == "c" else x
+
+
+def finish(x: Stack, spec: Dense, outer: int, rounded: bool) -> Stack:
+    """Make drawn values valid for `spec`. The first `outer` axes count examples."""
+    if rounded and is_inexact(spec):
+        short = np.round(x, 1)
+        fits = (spec.low is None or short > spec.low) & (spec.high is None or short < spec.high)
+        x = np.where(fits & (short != 0), short, x)
+    if spec.prepare:
+        x = x.copy()
+        for index in np.ndindex(x.shape[:outer]):
+            try:
+                with np.errstate(all="ignore"):
+                    x[index] = spec.prepare(x[index])
+            except Exception as error:
+                raise SetupError(f"prepare= of Dense({spec.shape!r}) raised {error!r}") from error
+    if is_inexact(spec):  # XLA takes a subnormal for zero, and NumPy doesn't
+        x = np.where(abs(x) < float(jnp.finfo(spec.dtype).tiny), 0, x)  # type: ignore[no-untyped-call]
+    with np.errstate(over="ignore"):
+        return x.astype(spec.dtype)
+
+
+def widen(x: Any) -> Stack:
+    """Floats as float64, for models and comparisons. Other dtypes stay as they are."""
+    x = np.asarray(x)
+    if x.dtype.kind in "biu":
+        return x
+    return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+def to_json(x: Stack) -> Any:
+    """A flat list. Text stands for what JSON has no number for."""
+    flat = widen(x).ravel().tolist()
+    return [v if not isinstance(v, complex) and np.isfinite(v) else repr(v) for v in flat]
+
+
+def from_json(flat: Any, like: Stack) -> Stack:
+    try:
+        number = complex if like.dtype.kind == "c" else float
+        parsed = [number(v) if isinstance(v, str) else v for v in flat]
+        return np.array(parsed).astype(like.dtype).reshape(like.shape)
+    except (TypeError, ValueError) as error:
+        raise SetupError(f"the saved values don't fit {like.dtype}{list(like.shape)}") from error

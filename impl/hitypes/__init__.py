@@ -1,0 +1,1 @@
+"""Small, complete JAX hi types: the subjects that hilaws ships with."""

@@ -1,0 +1,62 @@
+"""What hi types that stand for a dense array have in common."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import PartitionSpec
+
+from hitypes._jax import ShapedArray, varying
+
+
+def describe(name: str, aval: ShapedArray) -> str:
+    """An array's type under another name, such as `q8[8@i,3]` or `q8[2,3]{i}`."""
+    sides = [
+        f"{size}@{'*'.join(axes)}" if (axes := mesh_axes([entry])) else str(size)
+        for size, entry in zip(aval.shape, aval.sharding.spec, strict=True)
+    ]
+    manual = ",".join(sorted(varying(aval)))
+    return f"{name}[{','.join(sides)}]" + (f"{{{manual}}}" if manual else "")
+
+
+def mesh_axes(spec: Sequence[Any] | PartitionSpec) -> tuple[str, ...]:
+    """The mesh axes that a partition spec names, in order."""
+    return tuple(jax.tree.leaves(tuple(spec)))
+
+
+def check_split(aval: ShapedArray, spec: PartitionSpec, mesh: Any, name: str) -> None:
+    """Refuse an out spec that calls a varying value replicated: JAX checks arrays only."""
+    # The axes that `mesh` calls manual belong to an enclosing shard_map.
+    if lost := varying(aval) - {*mesh_axes(spec), *mesh.manual_axes}:
+        raise ValueError(
+            f"{name} varies over the mesh axes {sorted(lost)}, "
+            f"but the out spec {spec} says that it is replicated over them"
+        )
+
+
+def dense_operand(name: str, x: Any) -> jax.Array:
+    """`x` as a JAX array, if it is float32 already: nothing is converted silently."""
+    if not isinstance(x, jax.Array | np.ndarray | np.generic | float):
+        raise TypeError(f"{name} needs a float32 array, but got {type(x).__name__}")
+    if (dtype := np.result_type(x)) != np.float32 and not isinstance(x, float):
+        raise TypeError(f"{name} needs a float32 array, but got dtype {dtype}")
+    return jnp.asarray(x, np.float32)
+
+
+def result_type(f: Callable[..., jax.Array], *avals: ShapedArray) -> ShapedArray:
+    """The type of `f`'s result, with its sharding and varying axes."""
+    (out,) = jax.make_jaxpr(f)(*avals).out_avals
+    return cast(ShapedArray, out)
+
+
+def stacked(x: jax.Array, dim: int | None, like: ShapedArray) -> jax.Array:
+    """`x` with vmap's axis in front, broadcast like the first axis of `like` if it has none."""
+    if dim is not None:
+        return jnp.moveaxis(x, dim, 0)
+    # vmap doesn't see the sharding of a hi operand, so its own record of the axis won't do.
+    if mesh_axis := like.sharding.spec[0]:
+        sharding = like.sharding.update(spec=PartitionSpec(mesh_axis, *jax.typeof(x).sharding.spec))
+        return jax.lax.broadcast(x, like.shape[:1], out_sharding=sharding)
+    return jax.lax.broadcast(x, like.shape[:1])
