@@ -50,5 +50,5 @@ def test_a_wrong_axis_is_refused(shape, size, message):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_integer_is_no_spec(axis):
     q = quantize(np.ones((2, 2), np.float32))
-    with pytest.raises((TypeError, ValueError), match="QArraySpec|MappingSpec"):
+    with pytest.raises((TypeError, ValueError), match=r"QArraySpec|MappingSpec"):
         jax.vmap(dequantize, axis, axis_size=2)(q)

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hilaws.api import Broken, check, parametrize
+    from hilaws.api import Broken, check, jax_limits, parametrize, replay
     from hilaws.errors import Mismatch, SetupError
     from hilaws.hivalues import expect
     from hilaws.operands import Dense, Hi, Static
@@ -36,7 +36,9 @@ __all__ = [
     "Trial",
     "check",
     "expect",
+    "jax_limits",
     "parametrize",
+    "replay",
 ]
 _MODULES = ("errors", "operands", "subject", "results", "hivalues", "trial", "api")
 

@@ -8,9 +8,12 @@ from typing import Any
 
 import jax
 
-from hilaws import explaining, loading
+from hilaws import cases, engine, explaining, loading, releases
 from hilaws.devices import require_devices
+from hilaws.errors import SetupError
+from hilaws.ledger import Entry
 from hilaws.options import Options, profile_named
+from hilaws.registry import checks
 from hilaws.results import Report
 from hilaws.subject import Subject
 from hilaws.tasks import tasks
@@ -57,6 +60,40 @@ def check(
         if fail_fast and results[-1].broken:
             break
     report = Report(jax=jax.__version__, seed=seed, profile=profile, results=results)
+    return _verdict(report, raises)
+
+
+def replay(
+    case: Path | str,
+    subject: Subject | None = None,
+    *,
+    failures: Path | str | None = None,
+    raises: bool = True,
+) -> Report:
+    """Run one saved case, by default on the subject that it names."""
+    __tracebackhide__ = True
+    require_devices()
+    forget_programs()
+    saved = cases.load(Path(case))
+    subjects = [subject] if subject else loading.load_for_case(saved.source, Path(case))
+    found = next((c for s in subjects for c in checks(s) if c.id == saved.check), None)
+    if found is None:
+        raise SetupError(f"{case}: its subject has no check {saved.check}")
+    options = Options(source=saved.source, failures=None if failures is None else Path(failures))
+    try:
+        result = engine.replay(found, saved, options)
+    except SetupError as error:
+        raise SetupError(f"{case}: {error}") from error
+    return _verdict(Report(jax=jax.__version__, results=[result]), raises)
+
+
+def jax_limits() -> list[Entry]:
+    """The entries of hilaws's own ledger that cover the installed JAX."""
+    return [entry for entry in engine.jax_limits() if entry.covers(releases.running())]
+
+
+def _verdict(report: Report, raises: bool) -> Report:
+    __tracebackhide__ = True
     if raises and not report.ok:
         raise Broken(report)
     return report

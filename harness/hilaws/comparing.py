@@ -89,7 +89,7 @@ def _allowed(got: Stack, expected: Expected, leaf: int, samples: Samples, rule: 
     allowed = np.zeros(want.shape) + (expected.slack[leaf] if expected.slack else 0)
     if not is_inexact(got):
         return allowed
-    info = jnp.finfo(got.dtype)  # type: ignore[no-untyped-call]
+    info = jnp.finfo(got.dtype)
     rtol = max(rule.rtol, ULPS * float(info.eps))
     size = abs(want) if expected.elementwise else magnitude(want, samples)
     # XLA flushes subnormals, in the terms of a sum as well as in the result.

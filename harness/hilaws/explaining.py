@@ -54,7 +54,7 @@ def grouped(results: Iterable[Result]) -> list[list[Result]]:
     groups: dict[Any, list[Result]] = {}
     roots: dict[str, Any] = {}
     for result in results:
-        subject, law, op = result.id.split("/")
+        subject, law, _ = result.id.split("/")
         failure = result.failure
         if failure is None or failure.error in ("GoldenMismatch", "TextMismatch", "Stale"):
             key: Any = result.id
@@ -98,5 +98,6 @@ def totals(report: Report) -> str:
     counts = ", ".join(f"{report.counts[s]} {s}" for s in STATUSES if report.counts[s])
     signatures = sum(result.signatures for result in report.results)
     examples = sum(result.examples for result in report.results)
-    line = f"JAX {report.jax}: {counts or 'no checks'}; {signatures:,} signatures, {examples:,} examples"
+    work = f"{signatures:,} signatures, {examples:,} examples"
+    line = f"JAX {report.jax}: {counts or 'no checks'}; {work}"
     return line + "\nNothing was checked." * report.checked_nothing

@@ -97,12 +97,12 @@ def verify(subject: Subject, name: str, text: str, accept: bool) -> None:
     if old == new:
         return
     if accept:
-        _accept(folder, release, text, old and _text(old))
+        _accept(folder, release, text, _text(old) if old else None)
     elif old is None:
         raise GoldenMismatch(f"{folder} has no golden for JAX {release}. It would be:\n{text}")
     else:
-        lines = [_text(old).splitlines(), text.splitlines()]
-        diff = "\n".join(difflib.unified_diff(*lines, str(path), f"JAX {release}", lineterm=""))
+        before, after = _text(old).splitlines(), text.splitlines()
+        diff = "\n".join(difflib.unified_diff(before, after, str(path), "this run", lineterm=""))
         if old["behaviour"] == new["behaviour"]:
             raise TextMismatch(f"the text changed, but no type, sharding or collective:\n{diff}")
         raise GoldenMismatch(f"the behaviour changed:\n{diff}")

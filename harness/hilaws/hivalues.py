@@ -20,7 +20,7 @@ def hi_leaves(tree: Any) -> list[Any]:
 
 
 def is_inexact(x: Any) -> bool:
-    return jax.dtypes.issubdtype(x.dtype, np.inexact)
+    return jax.numpy.issubdtype(x.dtype, np.inexact)
 
 
 def mesh_axes(spec: Any, rank: int) -> list[tuple[str, ...]]:

@@ -24,7 +24,7 @@ def _views(call: Call) -> Any:
 
 def view_specs(t: Trial) -> tuple[list[Any], Any]:
     """A PartitionSpec for each array in the views of the operands, and of the result."""
-    sharded, sizes = t.variant["sharded"], t.call.sizes
+    sharded, sizes = t.variant["sharded"], t.case.sizes
     shards = [t.sibling(sizes=sizes | {d: sizes[d] // t.case.pieces(d)}).call for d in sharded]
 
     def spec(whole: Any, *pieces: Any) -> Any:

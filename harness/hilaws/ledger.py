@@ -21,24 +21,28 @@ JAX_LIMITS = Path(__file__).parent / "limits" / "ledger.toml"
 class Entry:
     check: str | list[str]  # ids, with wildcards
     jax: str  # a range of releases, such as "<0.11.1"; "" is all of them
-    error: str
+    error: str | list[str]  # the names of exception classes
     message: str  # a regular expression
     reason: str
     case: str  # a saved case, relative to the ledger
 
     def applies(self, check_id: str, release: Version) -> bool:
-        patterns = [self.check] if isinstance(self.check, str) else self.check
-        return self.covers(release) and any(fnmatchcase(check_id, p) for p in patterns)
+        return self.covers(release) and any(fnmatchcase(check_id, p) for p in _listed(self.check))
 
     def covers(self, release: Version) -> bool:
         return release in SpecifierSet(self.jax)
 
     def describes(self, failure: Failure) -> bool:
-        return failure.error == self.error and bool(re.search(self.message, failure.message))
+        named = failure.error in _listed(self.error)
+        return named and bool(re.search(self.message, failure.message))
 
     @cached_property
     def saved(self) -> cases.Case:
         return cases.load(Path(self.case))
+
+
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def load(path: Path) -> list[Entry]:

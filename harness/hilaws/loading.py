@@ -77,6 +77,16 @@ def load(source: str) -> list[Subject]:
     return found
 
 
+def load_for_case(source: str, case: Path) -> list[Subject]:
+    """A saved path is relative to where its run started: here, or a folder above the case."""
+    if not source:
+        raise SetupError(f"{case}: doesn't say where its subject is, so name the subject too")
+    where, _, name = source.rpartition(":")
+    paths = (folder / where for folder in [Path(), *case.resolve().parents])
+    path = next((path for path in paths if where.endswith(".py") and path.is_file()), None)
+    return load(f"{path}:{name}" if path else source)
+
+
 def _import_problem(error: BaseException) -> str:
     ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
     frames = [

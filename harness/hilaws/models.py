@@ -26,13 +26,13 @@ def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, li
     example lies outside its domain and gets NaN.
     """
     leaves, tree = jax.tree.flatten(list(operands))
-    flat = tree.num_nodes == len(leaves) + 1
+    flat = all(isinstance(operand, np.ndarray) for operand in operands)
     wanted, structure = jax.tree.flatten(like)
     shapes = [x.shape[1:] for x in wanted]
     results = []
     for needed, *example in zip(required, *leaves, strict=True):
         try:
-            result = f(*(example if flat else tree.unflatten(example)))
+            result = f(*(example if flat else jax.tree.unflatten(tree, example)))
         except Exception as error:
             if needed:
                 raise SetupError(f"the model {_named(f)} raised {error!r}") from error
@@ -40,7 +40,7 @@ def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, li
         results.append([result] if isinstance(result, np.ndarray) else jax.tree.leaves(result))
     if (found := [np.shape(x) for x in results[0]]) != shapes:
         raise Mismatch("the result and its model have different shapes", shapes, found)
-    return structure.unflatten([widen(np.array(column)) for column in zip(*results)])
+    return jax.tree.unflatten(structure, [widen(np.array(column)) for column in zip(*results)])
 
 
 def _named(f: Any) -> str:
@@ -59,7 +59,7 @@ class Model:
     @cached_property
     def _op(self) -> Callable[..., Any]:
         op = self.call.outline.op
-        return self.call.for_model(op.model, op, op.statics)  # type: ignore[no-any-return]
+        return self.call.for_model(op.model, op, op.statics)
 
     @cached_property
     def _makers(self) -> list[Any]:
@@ -89,7 +89,7 @@ class Model:
             want = jax.tree.leaves(evaluate(self._op, operands, required, result))
             if nudge:
                 return Expected(want)
-            slack = self._rounding(operands, want) if op.straight_through else [0.0] * len(want)
+            slack = self._rounding(operands, want)
             slack = [np.where(np.isfinite(x), s, np.nan) for x, s in zip(want, slack)]
             if (rows := np.flatnonzero(~samples.ordinary)).size:
                 at_edges = jax.tree.map(lambda x: x[rows], (arrays, views, result, want))
@@ -122,7 +122,7 @@ class Model:
     def _rounding(self, operands: list[Any], want: list[Stack]) -> list[Any]:
         op = self.call.outline.op
         if op.error is None:
-            return [np.inf] * len(want)
+            return [np.inf if op.straight_through else 0.0] * len(want)
         bound = self.call.for_model(op.error, op, op.statics)
 
         def spread(*example: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """Turning parsed JSON and TOML into dataclasses, with errors that name the field."""
 
+import inspect
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +21,8 @@ def versioned(data: Any, supported: int, path: Path) -> dict[str, Any]:
 
 
 def parse(cls: type[T], data: Any, where: str) -> T:
-    if isinstance(data, dict) and (unknown := data.keys() - cls.__dataclass_fields__):
+    known = inspect.signature(cls).parameters
+    if isinstance(data, dict) and (unknown := data.keys() - known):
         raise SetupError(f"{where}: unknown field {min(unknown)!r}")
     try:
         return msgspec.convert(data, cls)

@@ -89,7 +89,8 @@ class Check:
 def selects(pattern: str, check_id: str) -> bool:
     """Whether a family, law, `law/op` or whole id, with wildcards, names this check."""
     _, name, op = check_id.split("/")
-    forms = (check_id, f"{name}/{op}", name, *name.split(".", 1))
+    family, short = name.split(".", 1)
+    forms = (check_id, family, name, short, f"{name}/{op}", f"{short}/{op}")
     return any(fnmatchcase(form, pattern) for form in forms)
 
 

@@ -46,7 +46,7 @@ class Compiled:
 
         # One name and flat arguments, so that laws whose programs lower alike share code.
         def flat(*arrays: Any) -> list[Any]:
-            results, self.tree = jax.tree.flatten(program(*tree.unflatten(arrays)))
+            results, self.tree = jax.tree.flatten(program(*jax.tree.unflatten(tree, arrays)))
             return results
 
         self.executable = jax.jit(flat).lower(*leaves).compile()
@@ -54,13 +54,14 @@ class Compiled:
     def __call__(self, samples: Samples) -> Any:
         stacks = [x for name in self.names for x in samples.inputs[name]]
         results = [self.executable(*example) for example in zip(*stacks, strict=True)]
-        return self.tree.unflatten(_stacked(results))
+        return jax.tree.unflatten(self.tree, _stacked(results))
 
 
 def eagerly(program: Program, samples: Samples, shardings: Shardings) -> Any:
     names = inputs_of(program)
     results = [program(*place(samples.example(i), names, shardings)) for i in range(len(samples))]
-    return jax.tree.structure(results[0]).unflatten(_stacked(map(jax.tree.leaves, results)))
+    tree = jax.tree.structure(results[0])
+    return jax.tree.unflatten(tree, _stacked(map(jax.tree.leaves, results)))
 
 
 def _stacked(results: Any) -> list[Stack]:

@@ -192,7 +192,12 @@ class Subject:
         _require(self.mapping, Mapping | None, "mapping must be a hilaws.Mapping")
         _require(self.partitioning, Partitioning | None, "partitioning must be a Partitioning")
         _require(self.tolerance, Tolerance, "tolerance must be a hilaws.Tolerance")
-        kinds = {"ops": Op, "refusals": Refusal, "goldens": Golden, "invariants": Callable}
+        kinds: dict[str, Any] = {
+            "ops": Op,
+            "refusals": Refusal,
+            "goldens": Golden,
+            "invariants": Callable,
+        }
         for group, kind in kinds.items():
             _require(getattr(self, group), list | tuple, f"{group} must be a list")
             for item in getattr(self, group):

@@ -28,15 +28,19 @@ def twins(call: Call) -> Iterator[tuple[Subject, Op]]:
         return
     hi_result = any(isinstance(ty, _jax.HiType) for ty in jax.tree.leaves(result))
     styles = [Style()]
-    for ty in types[:1]:
-        hi_tangents = False
-        with suppress(Exception):  # a type without autodiff has no tangent type
-            hi_tangents = isinstance(ty.to_tangent_aval(), _jax.HiType)
-        value = ty.raise_val(*(jnp.zeros(x.shape, x.dtype) for x in ty.lo_ty()))
-        dressed = Style(_attributes(ty), _attributes(value), hi_tangents)
-        styles += [dressed, replace(dressed, hi_residuals=True)]
+    with suppress(Exception):  # a hook that raises here leaves only the bare control
+        styles += _styles_like(types[0])
     for style in dict.fromkeys(styles):
         yield _twin(call, style, hi_result)
+
+
+def _styles_like(ty: Any) -> list[Style]:
+    hi_tangents = False
+    with suppress(Exception):  # a type without autodiff has no tangent type
+        hi_tangents = isinstance(ty.to_tangent_aval(), _jax.HiType)
+    value = ty.raise_val(*(np.zeros(x.shape, x.dtype) for x in ty.lo_ty()))
+    alike = Style(_attributes(ty), _attributes(value), hi_tangents)
+    return [alike, replace(alike, hi_residuals=True)]
 
 
 def _attributes(x: Any) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ _TAME: list[Callable[[Stack, Rng], Any]] = [
 
 
 def _extremes(dense: Dense, alone: bool, drawn: Sequence[float]) -> list[Callable[..., Any]]:
-    info = jnp.finfo(dense.dtype)  # type: ignore[no-untyped-call]
+    info = jnp.finfo(dense.dtype)
     tiny, huge = float(info.tiny), float(info.max)
     # With other factors about, the order of a product would decide whether it overflows.
     top = huge if alone else huge**0.8
@@ -145,7 +145,7 @@ def finish(x: Stack, spec: Dense, outer: int, rounded: bool) -> Stack:
             except Exception as error:
                 raise SetupError(f"prepare= of Dense({spec.shape!r}) raised {error!r}") from error
     if is_inexact(spec):  # XLA takes a subnormal for zero, and NumPy doesn't
-        x = np.where(abs(x) < float(jnp.finfo(spec.dtype).tiny), 0, x)  # type: ignore[no-untyped-call]
+        x = np.where(abs(x) < float(jnp.finfo(spec.dtype).tiny), 0, x)
     with np.errstate(over="ignore"):
         return x.astype(spec.dtype)
 

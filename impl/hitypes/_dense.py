@@ -1,7 +1,7 @@
 """What hi types that stand for a dense array have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,17 +38,16 @@ def check_split(aval: ShapedArray, spec: PartitionSpec, mesh: Any, name: str) ->
 
 def dense_operand(name: str, x: Any) -> jax.Array:
     """`x` as a JAX array, if it is float32 already: nothing is converted silently."""
-    if not isinstance(x, jax.Array | np.ndarray | np.generic | float):
-        raise TypeError(f"{name} needs a float32 array, but got {type(x).__name__}")
-    if (dtype := np.result_type(x)) != np.float32 and not isinstance(x, float):
-        raise TypeError(f"{name} needs a float32 array, but got dtype {dtype}")
+    is_array = isinstance(x, jax.Array | np.ndarray | np.generic)
+    if type(x) is not float and not (is_array and x.dtype == np.float32):
+        found = x.dtype if is_array else type(x).__name__
+        raise TypeError(f"{name} needs a float32 array, but got {found}")
     return jnp.asarray(x, np.float32)
 
 
-def result_type(f: Callable[..., jax.Array], *avals: ShapedArray) -> ShapedArray:
+def result_type(f: Callable[..., jax.Array], *avals: ShapedArray) -> Any:
     """The type of `f`'s result, with its sharding and varying axes."""
-    (out,) = jax.make_jaxpr(f)(*avals).out_avals
-    return cast(ShapedArray, out)
+    return jax.make_jaxpr(f)(*avals).out_avals[0]
 
 
 def stacked(x: jax.Array, dim: int | None, like: ShapedArray) -> jax.Array:

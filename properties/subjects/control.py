@@ -12,6 +12,7 @@ CONTROL = Subject(
     view=unbox,
     ops=[
         Op(box, Dense("... n"), model=lambda x: x),
+        Op(unbox, Hi("... n"), model=lambda x: x),
         Op(scale_rows, Hi("m n"), Dense("m"), model=lambda x, factors: x * factors[:, None]),
     ],
     mapping=Mapping(BoxSpec, axes=(0, 1)),

@@ -90,7 +90,7 @@ def fori_loop_carries(t: Trial) -> None:
 
 
 def branched(t: Trial, choose: Callable[..., Any]) -> None:
-    """Hide the first example among decoys, and leave `choose(index, branches, *states)` to find it."""
+    """Hide the first example among decoys, for `choose(index, branches, *states)` to find."""
     count = t.variant["branches"]
 
     def program(arrays: Arrays) -> Any:

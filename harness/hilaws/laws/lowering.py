@@ -136,10 +136,15 @@ def jit_tells_types_apart(t: Trial) -> None:
     programs = t.relatives(sizes=1)
 
     def claim(arrays: Arrays) -> None:
-        shared = jax.jit(lambda value: value)
+        def look(value: Any) -> Any:
+            view = t.call.view(value)
+            return relowered(value), view, [x.shape for x in jax.tree.leaves(view)]
+
+        shared = jax.jit(look)
         for program, inputs in programs:
             for value in hi_leaves(program(inputs)):
-                expect_same_fields(shared(value), value, "from a jit that has seen other types")
+                alone = jax.jit(lambda value: look(value))(value)
+                expect_same_fields(shared(value), alone, "from a jit that has seen other types")
 
     t.holds_once(claim)
 

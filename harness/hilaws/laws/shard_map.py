@@ -39,26 +39,60 @@ def crossings(op: Outline) -> Variants:
     return [x | {"crossing": "hi"} for x in each] + [x | {"crossing": "arrays"} for x in each[:1]]
 
 
-@law("shard_map", hook=SPECS, variants=splits, shapes=SHAPES, eager=False, foundation=True)
-def shard_and_unshard_are_inverse(t: Trial) -> None:
-    """`shard` gives the type of one device's parts, and `unshard` takes it back."""
+def for_each_hi_type(t: Trial, claim: Callable[[Any, Any, Callable[..., Any]], None]) -> None:
+    """Call `claim(type, spec, shard)` on the sharded hi operands and results, while tracing."""
     specs, mesh = shard_map_specs(t), t.mesh.abstract_mesh
+
+    def shard(ty: Any, spec: Any) -> Any:
+        return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
     def traced(arrays: Arrays) -> None:
         operands = t.call.operands(arrays)
         values = jax.tree.leaves((operands, t.call.apply(*operands)))
         for ty, spec in zip(map(jax.typeof, values), jax.tree.leaves(specs), strict=True):
             if isinstance(ty, _jax.HiType):
-                manual = (mesh, frozenset(mesh.axis_names), True)
-                piece = ty.shard(*manual, spec)
-                parts = [
-                    _jax.shard(*manual, *x) for x in zip(spec.to_lo(), ty.lo_ty(), strict=True)
-                ]
-                expect(lo_types(piece), list(map(describe, parts)), f"shard of {ty.str_short()}")
-                whole = piece.unshard(mesh, True, spec)
-                expect(lo_types(whole), lo_types(ty), f"unshard of {piece.str_short()}")
+                claim(ty, spec, shard)
 
     t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
+
+
+@law("shard_map", hook=SPECS, variants=splits, shapes=SHAPES, eager=False, foundation=True)
+def shard_and_unshard_are_inverse(t: Trial) -> None:
+    """`shard` gives the type of one device's parts, and `unshard` takes it back."""
+    mesh = t.mesh.abstract_mesh
+
+    def claim(ty: Any, spec: Any, shard: Callable[..., Any]) -> None:
+        piece = shard(ty, spec)
+        parts = [shard(*pair) for pair in zip(ty.lo_ty(), spec.to_lo(), strict=True)]
+        expect(lo_types(piece), list(map(describe, parts)), f"shard of {ty.str_short()}")
+        whole = piece.unshard(mesh, True, spec)
+        expect(lo_types(whole), lo_types(ty), f"unshard of {piece.str_short()}")
+
+    for_each_hi_type(t, claim)
+
+
+@law(
+    "shard_map",
+    hook="to_tangent_spec and to_ct_spec",
+    needs=["grad"],
+    variants=splits,
+    shapes=SHAPES[:1],
+    eager=False,
+)
+def tangent_specs_fit(t: Trial) -> None:
+    """A shard's tangent is a shard of the tangent, and so for cotangents."""
+
+    def claim(ty: Any, spec: Any, shard: Callable[..., Any]) -> None:
+        for kind in ("tangent", "ct"):
+            to_aval, to_spec = f"to_{kind}_aval", f"to_{kind}_spec"
+            # JAX asks for a spec only in some programs, and those have their own law.
+            if getattr(type(spec), to_spec) is not getattr(_jax.HiPspec, to_spec):
+                found = shard(getattr(ty, to_aval)(), getattr(spec, to_spec)())
+                wanted = getattr(shard(ty, spec), to_aval)()
+                shapes = [[x.shape for x in side.lo_ty()] for side in (found, wanted)]
+                expect(shapes[0], shapes[1], f"shapes of a shard under {to_spec}")
+
+    for_each_hi_type(t, claim)
 
 
 @law("shard_map", hook="the varying axes in out_aval", variants=splits, shapes=SHAPES, eager=False)

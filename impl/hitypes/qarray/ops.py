@@ -18,8 +18,7 @@ def quantize(x: jax.typing.ArrayLike) -> QArray:
 
 def dequantize(q: QArray) -> jax.Array:
     """The float32 array that `q` stands for."""
-    out: jax.Array = Dequantize(_quantized("dequantize", q).dense, q)(q)
-    return out
+    return Dequantize(_quantized("dequantize", q).dense, q)(q)
 
 
 def matmul_q(x: jax.typing.ArrayLike, w: QArray) -> jax.Array:
@@ -41,19 +40,17 @@ def _quantized(name: str, q: Any) -> QArrayTy:
 
 
 def _quantize(x: jax.Array) -> QArray:
-    out: QArray = Quantize(QArrayTy(jax.typeof(x)), x)(x)
-    return out
+    return Quantize(QArrayTy(jax.typeof(x)), x)(x)
 
 
 def _matmul(x: jax.Array, w: QArray) -> jax.Array:
     out_ty = result_type(kernels.contract, jax.typeof(x), jax.typeof(w).dense)
-    out: jax.Array = MatmulQ(out_ty, x, w)(x, w)
-    return out
+    return MatmulQ(out_ty, x, w)(x, w)
 
 
 class _StraightThrough(Primitive):
-    def push(self, residuals: Any, tangent: jax.Array) -> jax.Array:  # type: ignore[override]
-        return tangent
+    def push(self, residuals: Any, *tangents: jax.Array) -> jax.Array:
+        return tangents[0]
 
     def pull(self, residuals: Any, cotangent: jax.Array) -> tuple[jax.Array]:
         return (cotangent,)
@@ -72,8 +69,7 @@ class Quantize(_StraightThrough):
 
 class Dequantize(_StraightThrough):
     def expand(self, q: QArray) -> jax.Array:
-        out: jax.Array = kernels.decode(q.qvalue, q.scale)
-        return out
+        return kernels.decode(q.qvalue, q.scale)
 
     def batch(self, axis: Any, args: Any, dims: Any) -> tuple[jax.Array, int | None]:
         return dequantize(*args), None if dims[0] is None else 0

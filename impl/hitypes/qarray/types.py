@@ -97,7 +97,7 @@ class QArrayTy(HiType):
         if spec is None:
             return self
         if not isinstance(spec, QArraySpec):
-            raise TypeError(f"only the leading axis of {self} maps, with QArraySpec(): got {spec!r}")
+            raise TypeError(f"only the leading axis of {self} maps, by QArraySpec(), not {spec!r}")
         if self.ndim == 1:
             raise ValueError(f"cannot map the quantized axis of {self}: its levels share a scale")
         if size not in (None, self.shape[0]):
