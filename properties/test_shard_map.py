@@ -23,7 +23,7 @@ def by_rows(op):
 def shard_by_shard_equals_the_whole(t):
     """Quantizing each device's rows gives the QArray of the whole array, bit for bit."""
     rows = P(tuple(t.variant["sharded"]["...0"]))
-    in_pieces = jax.jit(jax.shard_map(quantize, in_specs=rows, out_specs=QArrayP(rows)))
+    in_pieces = t.jit(lambda x: jax.shard_map(quantize, in_specs=rows, out_specs=QArrayP(rows))(x))
     t.holds(lambda arrays: expect_same_bits(in_pieces(*arrays), quantize(*arrays), "in shard_map"))
 
 

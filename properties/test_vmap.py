@@ -21,7 +21,7 @@ def each_axis(op):
 def a_stack_is_the_bigger_qarray(t):
     """Mapping quantize over any axis gives the QArray of the stack, bit for bit."""
     axis = t.variant["axis"]
-    mapped = t.jit(jax.vmap(quantize, axis, QArraySpec()))
+    mapped = t.jit(lambda x: jax.vmap(quantize, axis, QArraySpec())(x))
 
     def claim(arrays):
         (stack,) = arrays

@@ -14,7 +14,7 @@ from hilaws.errors import SetupError
 from hilaws.ledger import Entry
 from hilaws.options import Options, profile_named
 from hilaws.registry import checks
-from hilaws.results import Report
+from hilaws.results import Report, in_order
 from hilaws.subject import Subject
 from hilaws.tasks import tasks
 from hilaws.trial import forget_programs
@@ -59,13 +59,13 @@ def check(
         results.append(task.run(replace(options, source=loading.source_of(task.subject))))
         if fail_fast and results[-1].broken:
             break
-    report = Report(jax=jax.__version__, seed=seed, profile=profile, results=results)
+    report = Report(jax=jax.__version__, seed=seed, profile=profile, results=in_order(results))
     return _verdict(report, raises)
 
 
 def replay(
     case: Path | str,
-    subject: Subject | None = None,
+    subject: Subject | Sequence[Subject] | None = None,
     *,
     failures: Path | str | None = None,
     raises: bool = True,
@@ -75,7 +75,7 @@ def replay(
     require_devices()
     forget_programs()
     saved = cases.load(Path(case))
-    subjects = [subject] if subject else loading.load_for_case(saved.source, Path(case))
+    subjects = _listed(subject) if subject else loading.load_for_case(saved.source, Path(case))
     found = next((c for s in subjects for c in checks(s) if c.id == saved.check), None)
     if found is None:
         raise SetupError(f"{case}: its subject has no check {saved.check}")

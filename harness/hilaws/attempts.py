@@ -9,7 +9,7 @@ import numpy as np
 
 from hilaws import shapes
 from hilaws.cases import Case
-from hilaws.comparing import WrongExample
+from hilaws.comparing import WrongExample, WrongShapes
 from hilaws.errors import Mismatch, SetupError
 from hilaws.outline import outline
 from hilaws.places import Place, place_of
@@ -45,7 +45,7 @@ def _failed(check: Check, trial: Trial, error: Exception) -> Attempt:
     message = str(error)[:MAX_MESSAGE]
     failure = Failure(type(error).__name__, message, hook=check.law.hook, case=trial.case)
     if isinstance(error, Mismatch):
-        name = "Mismatch" if isinstance(error, WrongExample) else failure.error
+        name = "Mismatch" if isinstance(error, WrongExample | WrongShapes) else failure.error
         shown = {"actual": _shown(error.actual), "expected": _shown(error.expected)}
         return Attempt(trial, replace(failure, error=name, **shown))  # type: ignore[arg-type]
     place = place_of(error)

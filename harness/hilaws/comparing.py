@@ -36,6 +36,10 @@ class Rule:
     compare: Callable[[Any, Any], Any] | None = None
 
 
+class WrongShapes(Mismatch):
+    pass
+
+
 class WrongExample(Mismatch):
     def __init__(
         self, message: str, row: int, leaf: int, got: Any, want: Any, allowed: Any
@@ -65,7 +69,7 @@ def compare(got: list[Stack], oracle: Oracle, samples: Samples, rule: Rule) -> i
     expected = oracle(samples)
     shapes, wanted = [x.shape[1:] for x in got], [x.shape[1:] for x in expected.leaves]
     if shapes != wanted:
-        raise Mismatch("wrong shapes", shapes, wanted)
+        raise WrongShapes("wrong shapes", shapes, wanted)
     count = len(got[0]) if got else 0
     judged = np.zeros(count, bool)
     with np.errstate(all="ignore"):

@@ -75,26 +75,29 @@ def draws(key: str, count: int) -> list[Draw]:
 
 
 @st.composite
-def _smaller(draw: st.DrawFn, case: Case) -> Case:
-    sizes = {}
-    for name, size in case.sizes.items():
-        step = case.pieces(name)
-        sizes[name] = size and step * (1 + draw(below(size // step)))
-    choices = tuple(draw(below(choice + 1)) for choice in case.choices)
-    return replace(case, sizes=sizes, choices=choices, rounded=not draw(st.booleans()))
+def _smaller(draw: st.DrawFn, case: Case, valid: dict[str, list[int]]) -> Case:
+    sizes = {name: options[draw(below(len(options)))] for name, options in valid.items()}
+    return replace(case, sizes=sizes, rounded=not draw(st.booleans()))
 
 
-def shrink(case: Case, fails: Callable[[Case], bool], attempts: int) -> Case:
-    """The smallest form of `case` that `fails`, within `attempts` calls of it."""
+def shrink(
+    case: Case, fits: Callable[[Case], bool], fails: Callable[[Case], bool], attempts: int
+) -> Case:
+    """The smallest form of `case` that `fits` and `fails`, within `attempts` calls of `fails`."""
+    valid = {
+        dim: [n for n in range(1, size) if fits(replace(case, sizes=case.sizes | {dim: n}))]
+        + [size]
+        for dim, size in case.sizes.items()
+    }
     verdicts = {repr(case): True}
 
     def still_fails(other: Case) -> bool:
-        if repr(other) not in verdicts and len(verdicts) <= attempts:
+        if repr(other) not in verdicts and len(verdicts) <= attempts and fits(other):
             verdicts[repr(other)] = fails(other)
         return verdicts.get(repr(other), False)
 
-    budget = settings(_SETTINGS, max_examples=attempts, phases=[Phase.generate, Phase.shrink])
+    budget = settings(_SETTINGS, max_examples=4 * attempts, phases=[Phase.generate, Phase.shrink])
     try:
-        return find(_smaller(case), still_fails, settings=budget, random=Random(case.seed))
+        return find(_smaller(case, valid), still_fails, settings=budget, random=Random(case.seed))
     except NoSuchExample:
         return case

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from hilaws import _jax, evidence, ledger, releases, shapes
@@ -21,7 +21,7 @@ from hilaws.registry import Check
 from hilaws.results import Failure, Result, Status
 from hilaws.subject import Subject
 
-SHRINK_ATTEMPTS = 12
+SHRINK_ATTEMPTS = 16
 
 
 @contextmanager
@@ -48,8 +48,10 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure:
     failure, control = found.failure, on_the_control(check, found)
     assert failure
     candidates = [(entry, failure) for entry in own_entries(check.subject)]
-    if control:
-        failure = replace(failure, blame="jax", hook="")
+    if control and found.place:
+        ours = failure.place.startswith(str(Path(__file__).parent)) and not found.place.hook
+        said = f"{control.error}: {control.message}".splitlines()[0]
+        failure = replace(failure, blame="hilaws" if ours else "jax", hook="", control=said)
         candidates += [(entry, control) for entry in jax_limits()]
     for entry, described in candidates if options.ledgers else ():
         if entry.applies(check.id, releases.running()) and entry.describes(described):
@@ -77,7 +79,8 @@ def run(check: Check, options: Options, cases: Sequence[Case] | None = None) -> 
                 excused.setdefault(verdict.ledger, verdict)
                 continue
             smallest = _shrunk(check, found) if options.shrink else found
-            failure = replace(smallest.failure or verdict, blame=verdict.blame, hook=verdict.hook)
+            blame = {name: getattr(verdict, name) for name in ("blame", "hook", "control")}
+            failure = replace(smallest.failure or verdict, **blame)
             failure = evidence.gather(smallest.trial, failure, options)
             break
     status: Status = "failed" if failure else "known" if excused else "passed"
@@ -123,9 +126,7 @@ def _shrunk(check: Check, found: Attempt) -> Attempt:
         return found
 
     def fails(case: Case) -> bool:
-        if fits(check, case):
-            failed[repr(case)] = attempt(check, case)
-            return same_cause(failed[repr(case)].failure, first)
-        return False
+        failed[repr(case)] = attempt(check, case)
+        return same_cause(failed[repr(case)].failure, first)
 
-    return failed[repr(shrink(found.trial.case, fails, SHRINK_ATTEMPTS))]
+    return failed[repr(shrink(found.trial.case, partial(fits, check), fails, SHRINK_ATTEMPTS))]

@@ -2,10 +2,13 @@
 
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 
 from hilaws import files, values
 from hilaws.options import Options
 from hilaws.results import Failure
+from hilaws.scripts import Unwritable, script_for
+from hilaws.subject import Golden
 from hilaws.trial import Trial
 
 
@@ -38,5 +41,18 @@ def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
     # Named for its content, so that runs in one folder never overwrite each other's cases.
     text = case.to_json()
     name = f"{case.check.replace('/', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-    files.write(options.failures / f"{name}.json", text)
-    return replace(failure, case_file=str(options.failures / f"{name}.json"))
+    path = options.failures / f"{name}.json"
+    files.write(path, text)
+    return replace(failure, case_file=str(path), script_file=_script(trial, failure, path))
+
+
+def _script(trial: Trial, failure: Failure, case: Path) -> str:
+    """Write the standalone script, and say where it is or why there is none."""
+    if trial.step is None or isinstance(trial.outline.op, Golden):
+        return ""
+    try:
+        script = script_for(trial, trial.step, f"{trial.case.check} fails with {failure.error}.")
+    except Unwritable as error:
+        return f"none, because {error}"
+    files.write(case.with_suffix(".py"), script)
+    return str(case.with_suffix(".py"))

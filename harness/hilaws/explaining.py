@@ -10,7 +10,8 @@ from hilaws.results import STATUSES, Report, Result
 
 MAX_LISTED = 4
 _BLAME = {
-    "jax": "JAX: the control type raises the same error from the same place",
+    "jax": "JAX: the control type fails in the same place",
+    "hilaws": "hilaws itself: the control type fails in the same place, outside JAX",
     "type": "the type",
 }
 
@@ -30,6 +31,7 @@ def explain(result: Result) -> str:
         "expected": failure.expected,
         "actual": failure.actual,
         "at fault": _BLAME.get(failure.blame, ""),
+        "control": failure.control,
         "look at": failure.hook,
         "replay": failure.case_file and shlex.join(["hilaws", "replay", failure.case_file]),
         "script": failure.script_file,

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hilaws import project
 from hilaws.errors import SetupError
 from hilaws.subject import Subject
 
@@ -61,8 +62,8 @@ def load(source: str) -> list[Subject]:
             return found
         names = ", ".join(subject.name for subject in bundled())
         raise SetupError(f"{source}: a subject is module:NAME, file.py:NAME or one of {names}")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    root = project.pyproject()
+    sys.path += sorted({os.getcwd(), str(root.parent) if root else os.getcwd()} - set(sys.path))
     try:
         module = (
             _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from hilaws.calls import Call
-from hilaws.comparing import Expected, Nudge, magnitude, per_example
-from hilaws.errors import Mismatch, SetupError
+from hilaws.comparing import Expected, Nudge, WrongShapes, magnitude, per_example
+from hilaws.errors import SetupError
 from hilaws.hivalues import is_inexact
 from hilaws.values import Samples, Stack, widen
 
@@ -39,7 +39,7 @@ def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, li
             result = [np.full(shape, np.nan) for shape in shapes]
         results.append([result] if isinstance(result, np.ndarray) else jax.tree.leaves(result))
     if (found := [np.shape(x) for x in results[0]]) != shapes:
-        raise Mismatch("the result and its model have different shapes", shapes, found)
+        raise WrongShapes("the result and its model have different shapes", shapes, found)
     return jax.tree.unflatten(structure, [widen(np.array(column)) for column in zip(*results)])
 
 
@@ -160,8 +160,9 @@ class Model:
             return [np.where(np.isfinite(e) & ~_along(broken, e), e, np.nan) for e in errors]
 
         # Underflow is routine for large inputs, as in a softmax.
-        strict = lost("raise") if small.any() else want
-        return [np.where(_along(small, a), a, b) for a, b in zip(strict, lost("ignore"))]
+        lenient = lost("ignore")
+        strict = lost("raise") if small.any() else lenient
+        return [np.where(_along(small, a), a, b) for a, b in zip(strict, lenient)]
 
     def derivative(
         self,

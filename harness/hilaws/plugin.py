@@ -44,15 +44,13 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
 
     option = request.config.option
 
-    def run(task: "Task", source: str) -> None:
+    def run(task: "Task", source: str, options: Options | None = None) -> None:
         __tracebackhide__ = True
-        profile = PROFILES[option.hilaws_profile]
+        chosen = PROFILES[option.hilaws_profile], option.hilaws_seed, option.hilaws_accept
         try:
-            result = task.run(
-                Options(profile, option.hilaws_seed, option.hilaws_accept, source=source)
-            )
+            result = task.run(options or Options(*chosen, source=source))
         except SetupError as error:
-            request.node.user_properties.append((ERROR, f"{task.id}: {error}"))
+            request.node.user_properties.append((ERROR, str(error)))
             raise
         request.node.user_properties.append((RESULT, msgspec.json.encode(result).decode()))
         if result.broken:
@@ -81,14 +79,14 @@ class Summary:
 
         import msgspec  # noqa: PLC0415
 
-        from hilaws.results import Report, Result  # noqa: PLC0415
+        from hilaws.results import Report, Result, in_order  # noqa: PLC0415
 
         results = [msgspec.json.decode(text, type=Result) for text in self.results]
         return Report(
             jax=metadata.version("jax"),
             seed=self.option.hilaws_seed,
             profile=self.option.hilaws_profile,
-            results=sorted(results, key=lambda result: result.id),
+            results=in_order(results),
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from hilaws.errors import SetupError
 from hilaws.outline import Outline, outline
+from hilaws.results import FAMILIES
 from hilaws.subject import Op, Subject
 from hilaws.trial import Trial
 
-FAMILIES = ("lowering", "invariants", "autodiff", "vmap", "control_flow", "sharding", "shard_map")
 Variants = list[dict[str, Any]]
 LAWS: list["Law"] = []
 

@@ -1,6 +1,7 @@
 """What a run found. Plain data, so that it can cross processes and go into reports."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ import msgspec
 from hilaws.cases import Case
 
 REPORT_FORMAT = 1
+FAMILIES = ("lowering", "invariants", "autodiff", "vmap", "control_flow", "sharding", "shard_map")
 Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
 
@@ -18,7 +20,8 @@ class Failure:
     error: str  # the exception's class, `Mismatch` for a wrong answer
     message: str
     place: str = ""  # where an exception was raised
-    blame: Literal["type", "jax", "unknown"] = "type"
+    blame: Literal["type", "jax", "hilaws", "unknown"] = "type"
+    control: str = ""  # how the control type fails, if it does so in the same place
     hook: str = ""
     case: Case | None = None
     setting: str = ""  # the case, in words
@@ -45,6 +48,17 @@ class Result:
     @property
     def broken(self) -> bool:
         return self.status in ("failed", "inconclusive")
+
+
+def in_order(results: Iterable[Result]) -> list[Result]:
+    """By subject, and then with the laws that others rest on first."""
+
+    def rank(result: Result) -> tuple[str, int, bool, str]:
+        subject, law, _ = result.id.split("/")
+        family = law.partition(".")[0]
+        return subject, (*FAMILIES, family).index(family), not result.foundation, result.id
+
+    return sorted(results, key=rank)
 
 
 @dataclass(frozen=True, kw_only=True)

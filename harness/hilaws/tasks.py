@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from hilaws import engine, goldens, ledger, releases
 from hilaws.errors import SetupError
@@ -16,7 +17,7 @@ from hilaws.subject import Subject
 class Task:
     id: str
     run: Callable[[Options], Result]
-    subject: Subject
+    subject: Any
 
 
 def tasks(subjects: Sequence[Subject], patterns: Sequence[str] = ()) -> list[Task]:

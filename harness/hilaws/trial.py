@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding
 from hilaws import comparing, loops, running, shapes, values
 from hilaws.calls import Call
 from hilaws.cases import Case
-from hilaws.comparing import Oracle, Rule, WrongExample
+from hilaws.comparing import Oracle, Rule, WrongExample, WrongShapes
 from hilaws.derivatives import floats, in_mode
 from hilaws.devices import explicit_mesh
 from hilaws.hivalues import is_inexact
@@ -47,7 +47,7 @@ class Step:
     row: int = 0
     measure: Callable[..., Any] | None = None
     sharded: bool = True
-    wrong: WrongExample | None = None
+    wrong: WrongExample | WrongShapes | None = None
 
 
 @dataclass
@@ -112,23 +112,28 @@ class Trial:
         return Trial(self.outline, replace(self.case, values={}, **changes), self.kind)
 
     def relatives(self, sizes: int | None = None) -> list[tuple[Program, list[Any]]]:
-        """`Call.values` and arrays for it: of this case, then of cases that differ in one thing.
+        """`Call.values` and arrays for it: of this case, then of cases that are like it.
 
-        Those have another choice for one static parameter, or one of the first `sizes`
-        dimensions doubled.
+        Those have another choice for one static parameter, or one of the last `sizes`
+        dimensions doubled. The final one has all of these changes.
         """
-        case, statics = self.case, list(self.outline.statics)
-        others = [
-            self.sibling(choices=(*case.choices[:i], choice, *case.choices[i + 1 :]))
-            for i, static in enumerate(statics)
-            for choice in range(len(static.choices))
-            if choice != case.choices[i]
-        ] + [
-            self.sibling(sizes=case.sizes | {d: 2 * case.sizes[d]})
-            for d in self.outline.dims[::-1][:sizes]
+        case, counts = self.case, [len(static.choices) for static in self.outline.statics]
+        doubled = {dim: 2 * case.sizes[dim] for dim in self.outline.dims[::-1][:sizes]}
+        changes = [
+            ((*case.choices[:i], choice, *case.choices[i + 1 :]), case.sizes)
+            for i, count in enumerate(counts)
+            for choice in range(count)
         ]
-        valid = [x for x in others if self.outline.admits(x.case.sizes, x.case.choices)]
-        return [(x.call.values, x.samples().example(0)["arrays"]) for x in [self, *valid]]
+        changes += [(case.choices, case.sizes | {dim: size}) for dim, size in doubled.items()]
+        changes += [
+            (tuple((c + 1) % n for c, n in zip(case.choices, counts)), case.sizes | doubled)
+        ]
+        others = [
+            self.sibling(choices=choices, sizes=new)
+            for choices, new in changes
+            if (choices, new) != (case.choices, case.sizes) and self.outline.admits(new, choices)
+        ]
+        return [(x.call.values, x.samples().example(0)["arrays"]) for x in [self, *others]]
 
     # Values
 
@@ -284,8 +289,8 @@ class Trial:
         try:
             got = jax.tree.leaves(measure(results, ran.inputs)) if measure else got
             self.examples += comparing.compare(got, oracle, samples, rule)
-        except WrongExample as wrong:
-            self.step = replace(step, row=wrong.row, wrong=wrong)
+        except (WrongExample, WrongShapes) as wrong:
+            self.step = replace(step, row=getattr(wrong, "row", 0), wrong=wrong)
             raise
 
     def equals_plain(self, f: Program, mapped: Sequence[Sequence[bool]] | None = None) -> None:

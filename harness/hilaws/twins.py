@@ -30,6 +30,7 @@ def twins(call: Call) -> Iterator[tuple[Subject, Op]]:
     styles = [Style()]
     with suppress(Exception):  # a hook that raises here leaves only the bare control
         styles += _styles_like(types[0])
+    styles.append(Style(ARRAY_ATTRIBUTES, ARRAY_ATTRIBUTES))  # as a type nested in it may be
     for style in dict.fromkeys(styles):
         yield _twin(call, style, hi_result)
 

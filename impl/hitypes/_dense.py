@@ -1,24 +1,56 @@
 """What hi types that stand for a dense array have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from hitypes._jax import ShapedArray, varying
+from hitypes._jax import HiType, ShapedArray, varying
+
+Ty = TypeVar("Ty")
 
 
-def describe(name: str, aval: ShapedArray) -> str:
-    """An array's type under another name, such as `q8[8@i,3]` or `q8[2,3]{i}`."""
-    sides = [
-        f"{size}@{'*'.join(axes)}" if (axes := mesh_axes([entry])) else str(size)
-        for size, entry in zip(aval.shape, aval.sharding.spec, strict=True)
-    ]
-    manual = ",".join(sorted(varying(aval)))
-    return f"{name}[{','.join(sides)}]" + (f"{{{manual}}}" if manual else "")
+class DenseLike(HiType):
+    """A type whose tangent is `dense`, the type of the array that its values stand for."""
+
+    dense: ShapedArray
+    prefix: str
+
+    # Not in the contract, but cond, stop_gradient and vmap read these on some releases.
+    shape = property(lambda self: self.dense.shape)
+    ndim = property(lambda self: self.dense.ndim)
+    dtype = property(lambda self: self.dense.dtype)
+    sharding = property(lambda self: self.dense.sharding)
+    mat = property(lambda self: self.dense.mat)
+    vma = property(lambda self: self.dense.vma)
+
+    def str_short(self, short_dtypes: bool = False, mesh_axis_types: bool = False) -> str:
+        """Such as `q8[8@i,3]`, or inside shard_map `q8[2,3]{i}`."""
+        sides = [
+            f"{size}@{'*'.join(axes)}" if (axes := mesh_axes([entry])) else str(size)
+            for size, entry in zip(self.shape, self.sharding.spec, strict=True)
+        ]
+        manual = ",".join(sorted(varying(self.dense)))
+        return f"{self.prefix}[{','.join(sides)}]" + (f"{{{manual}}}" if manual else "")
+
+    def __repr__(self) -> str:
+        return self.str_short()
+
+    def to_tangent_aval(self) -> Any:
+        return self.dense.to_tangent_aval()
+
+    def to_ct_aval(self) -> Any:
+        return self.dense.to_ct_aval()
+
+
+def typed(name: str, value: Any, kind: type[Ty]) -> Ty:
+    """The type of the function `name`'s operand, which must be a `kind`."""
+    if not isinstance(ty := jax.typeof(value), kind):
+        raise TypeError(f"{name} needs a {kind.__name__.removesuffix('Ty')}, but got {ty}")
+    return ty
 
 
 def mesh_axes(spec: Sequence[Any] | PartitionSpec) -> tuple[str, ...]:

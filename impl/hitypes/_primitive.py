@@ -29,11 +29,11 @@ class Primitive(HiPrim):
 
     def push(self, residuals: Any, *tangents: Any) -> Any:
         """The result's tangent."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has no derivative")
 
     def pull(self, residuals: Any, cotangent: Any) -> tuple[Any, ...]:
         """One cotangent for each operand."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has no derivative")
 
     def lin(self, nonzero: Any, *primals: Any) -> tuple[Any, Any, bool]:
         return self(*primals), self.residuals(*primals), any(nonzero)
@@ -53,3 +53,13 @@ class Primitive(HiPrim):
         if all(map(is_zero, jax.tree.leaves(cotangent, is_leaf=is_zero))):
             return tuple(Zero(aval.to_ct_aval()) for aval in self.in_avals)
         return self.pull(residuals, cotangent)
+
+
+class Identity(Primitive):
+    """Changes a value's form, but not the array that it stands for."""
+
+    def push(self, residuals: Any, *tangents: jax.Array) -> jax.Array:
+        return tangents[0]
+
+    def pull(self, residuals: Any, cotangent: jax.Array) -> tuple[jax.Array]:
+        return (cotangent,)

@@ -2,5 +2,7 @@
 
 from .control import CONTROL
 from .qarray import QARRAY
+from .rank1 import RANK1
+from .tup import TUP
 
-ALL = [QARRAY, CONTROL]
+ALL = [QARRAY, RANK1, TUP, CONTROL]

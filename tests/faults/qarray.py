@@ -1,19 +1,19 @@
 from .seeding import Fault
 
 TYPES, OPS, KERNELS = (f"hitypes/qarray/{name}.py" for name in ("types", "ops", "kernels"))
-BASE, DENSE = "hitypes/_primitive.py", "hitypes/_dense.py"
+BASE, DENSE, RULES = (f"hitypes/_{name}.py" for name in ("primitive", "dense", "matmul"))
 
 RAISE = "return QArray(*parts)"
 ENCODE = "return QArray(*kernels.encode(x))"
 DECODE = "return kernels.decode(q.qvalue, q.scale)"
-MATMUL = "return kernels.contract(x, kernels.decode(w.qvalue, w.scale))"
-PULL = "return tuple(jax.vjp(kernels.contract, x, dequantize(w))[1](cotangent))"
-PULL_AS = "dx, dw = jax.vjp(kernels.contract, x, dequantize(w))[1](cotangent)\n        return "
-PUSH_W = "if is_zero(dx): return kernels.contract(x, dw)"
-REPR = "def __repr__(self) -> str:"
+MATMUL = "return contract(x, kernels.decode(w.qvalue, w.scale))"
+PULL = "return tuple(jax.vjp(contract, x, self.densify(w))[1](cotangent))"
+PULL_AS = "dx, dw = jax.vjp(contract, x, self.densify(w))[1](cotangent)\n        return "
+PUSH_W = "if is_zero(dx): return contract(x, dw)"
+LO_TY = "def lo_ty(self) -> list[Any]:"
 DEC_RANK = "return QArrayTy(_jax.dec_rank(self.shape[0], 0, self.dense))"
 INC_RANK = "QArrayTy(_jax.inc_rank(size, 0, self.dense))"
-MOVE = "return _quantize(jnp.moveaxis(x, dim, 0)), QArraySpec()"
+MOVE = "return quantize(jnp.moveaxis(x, dim, 0)), QArraySpec()"
 ROUND = "lax.round(x / scale[..., None], lax.RoundingMethod.TO_NEAREST_EVEN)"
 PEAK = "peak = lax.reduce_max(magnitude, [x.ndim - 1])"
 CLIP = ".clip(MIN_SCALE, MAX_SCALE)"
@@ -26,13 +26,13 @@ def equal_by(key, hashed="0"):
         f"def __eq__(self, other):\n"
         f"        key = lambda ty: {key}\n"
         f"        return isinstance(other, QArrayTy) and key(self) == key(other)\n\n"
-        f"    def __hash__(self):\n        return {hashed}\n\n    {REPR}"
+        f"    def __hash__(self):\n        return {hashed}\n\n    {LO_TY}"
     )
 
 
 def wrong_tangent(name, law):
     """A tangent type that only shows where JAX has to make a zero or a carry of it."""
-    return Fault(name, law, TYPES, TANGENT, "return self.lo_ty()[1]")
+    return Fault(name, law, DENSE, TANGENT, "return self.lo_ty()[1]")
 
 
 LOWERING = [
@@ -67,9 +67,9 @@ LOWERING = [
     Fault(
         "prints_as_nothing",
         "one_variable_per_value",
-        TYPES,
-        'return describe("q8", self.dense)',
-        'return ""',
+        DENSE,
+        'return f"{self.prefix}[',
+        'return ""\n        return f"[',
     ),
     Fault(
         "expand_differs_on_tracers",
@@ -82,14 +82,14 @@ LOWERING = [
         "hash_is_identity",
         "equal_types_are_interchangeable",
         TYPES,
-        REPR,
+        LO_TY,
         equal_by("ty.dense", "id(self)"),
     ),
     Fault(
         "equality_ignores_the_row_length",
         "jit_tells_types_apart",
         TYPES,
-        REPR,
+        LO_TY,
         equal_by("ty.shape[:-1]"),
     ),
     Fault(
@@ -103,8 +103,8 @@ LOWERING = [
         "expand_reads_the_last_call",
         "calls_do_not_interfere",
         OPS,
-        "class Dequantize(_StraightThrough): def expand(self, q: QArray) -> jax.Array: " + DECODE,
-        "class Dequantize(_StraightThrough):\n    def expand(self, q):\n        return self._decode(q) * (Quantize.n / q.shape[-1])\n\n    Quantize.check = lambda self, *tys: tys and setattr(Quantize, 'n', tys[0].shape[-1])\n\n    def _decode(self, q):\n        "
+        "class Dequantize(Identity): def expand(self, q: QArray) -> jax.Array: " + DECODE,
+        "class Dequantize(Identity):\n    def expand(self, q):\n        return self._decode(q) * (Quantize.n / q.shape[-1])\n\n    Quantize.check = lambda self, *tys: tys and setattr(Quantize, 'n', tys[0].shape[-1])\n\n    def _decode(self, q):\n        "
         + DECODE,
     ),
     Fault(
@@ -153,8 +153,8 @@ INVARIANTS = [
     Fault(
         "shapes_are_not_checked",
         "refusals_raise/other_k",
-        OPS,
-        "or x_ty.shape[1] != w_ty.shape[0]",
+        RULES,
+        "or x.shape[1] != w.shape[0]",
         "",
     ),
     Fault(
@@ -211,7 +211,7 @@ INVARIANTS = [
         "products_survive_extreme_factors",
         OPS,
         MATMUL,
-        "return kernels.contract(x * w.scale, w.qvalue.astype('float32'))",
+        "return contract(x * w.scale, w.qvalue.astype('float32'))",
     ),
 ]
 
@@ -219,36 +219,36 @@ AUTODIFF = [
     Fault(
         "dw_is_off_by_a_thousandth",
         "grad_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         PULL,
         PULL_AS + "dx, dw * 1.001",
     ),
     Fault(
         "dw_is_transposed_when_square",
         "grad_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         PULL,
         PULL_AS + "dx, dw.T if dw.shape == dw.shape[::-1] else dw",
     ),
     Fault(
         "gradient_is_nan_at_zero",
         "grad_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         PULL,
         PULL_AS + "dx * x / x, dw",
     ),
     Fault(
         "jvp_for_w_alone_is_off",
         "jvp_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         PUSH_W,
-        "if is_zero(dx):\n            return kernels.contract(x, dw) * 0.999",
+        "if is_zero(dx):\n            return contract(x, dw) * 0.999",
     ),
     Fault(
         "jvp_drops_a_term",
         "vjp_is_the_adjoint_of_jvp/matmul_q",
-        OPS,
-        "through_x + kernels.contract(x, dw)",
+        RULES,
+        "through_x + contract(x, dw)",
         "through_x",
     ),
     Fault(
@@ -262,20 +262,20 @@ AUTODIFF = [
         "vjp_fwd_skips_the_rounding",
         "primal_results_are_unchanged",
         OPS,
-        "class Quantize(_StraightThrough):",
-        "class Quantize(_StraightThrough):\n    def vjp_fwd(self, nonzero, x):\n        return self(x * 1.01), ()\n",
+        "class Quantize(Identity):",
+        "class Quantize(Identity):\n    def vjp_fwd(self, nonzero, x):\n        return self(x * 1.01), ()\n",
     ),
     Fault(
         "residuals_are_constants",
         "second_order_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         "-> Any: return primals",
         "-> Any:\n        return jax.lax.stop_gradient(primals[0]), primals[1]",
     ),
     Fault(
         "tangent_is_float16",
         "tangents_have_their_types",
-        OPS,
+        BASE,
         "return tangents[0]",
         "return tangents[0].astype('float16')",
     ),
@@ -283,37 +283,37 @@ AUTODIFF = [
     Fault(
         "cotangents_are_clipped",
         "reused_values_accumulate",
-        OPS,
+        BASE,
         "return (cotangent,)",
         "return (cotangent.clip(-6, 6),)",
     ),
     Fault(
         "symbolic_zero_is_not_expected",
         "jvp_matches_finite_differences/matmul_q",
-        OPS,
+        RULES,
         "through_x if is_zero(dw) else",
         "",
     ),
     Fault(
         "first_residuals_are_used_up",
         "dropped_results_are_symbolic_zeros/matmul_q",
-        OPS,
+        RULES,
         "-> Any: return primals",
-        "-> Any:\n        MatmulQ.odd = not getattr(MatmulQ, 'odd', False)\n        return primals if MatmulQ.odd else (0 * primals[0], primals[1])",
+        "-> Any:\n        Matmul.odd = not getattr(Matmul, 'odd', False)\n        return primals if Matmul.odd else (0 * primals[0], primals[1])",
     ),
     Fault(
         "jvp_cannot_be_transposed",
         "remat_keeps_gradients/matmul_q",
-        OPS,
-        "kernels.contract(dx, dequantize(w))",
-        "_matmul(dx, w)",
+        RULES,
+        "contract(dx, self.densify(w))",
+        "self.of(dx, w)",
     ),
     Fault(
         "gradient_is_in_units_of_levels",
         "derivatives_pass_straight_through",
-        OPS,
+        BASE,
         "return (cotangent,)",
-        "return (cotangent * (2 if isinstance(self, Quantize) else 0.5),)",
+        "return (cotangent * (2 if type(self).__name__ == 'Quantize' else 0.5),)",
     ),
 ]
 
@@ -335,7 +335,7 @@ VMAP = [
     Fault(
         "batched_x_alone_is_reversed",
         "equals_the_loop/matmul_q",
-        OPS,
+        RULES,
         "jnp.moveaxis(x, x_dim, first_row_axis), w)",
         "jnp.moveaxis(jnp.flip(x, x_dim), x_dim, first_row_axis), w)",
     ),
@@ -356,7 +356,7 @@ VMAP = [
     Fault(
         "rows_go_before_the_stack",
         "vmap.nests/matmul_q",
-        OPS,
+        RULES,
         "first_row_axis = jax.typeof(w).ndim - 2",
         "first_row_axis = 0",
     ),
@@ -370,9 +370,9 @@ VMAP = [
     Fault(
         "vjp_assumes_matrices",
         "vmap.differentiates/matmul_q",
-        OPS,
+        RULES,
         PULL,
-        "return cotangent @ dequantize(w).T, x.T @ cotangent",
+        "return cotangent @ self.densify(w).T, x.T @ cotangent",
     ),
     Fault(
         "dequantize_reverses_a_stack",
@@ -386,7 +386,7 @@ VMAP = [
         "a_stack_is_the_bigger_qarray",
         OPS,
         MOVE,
-        "return _quantize(jnp.moveaxis(x, dim, 0) * (1 - 2**-23)), QArraySpec()",
+        "return quantize(jnp.moveaxis(x, dim, 0) * (1 - 2**-23)), QArraySpec()",
     ),
 ]
 
@@ -398,7 +398,7 @@ CONTROL_FLOW = [
         "-> QArraySpec: return QArraySpec()",
         "-> QArraySpec:\n        return None",
     ),
-    Fault("equality_is_identity", "scan_carries", TYPES, REPR, equal_by("id(ty)")),
+    Fault("equality_is_identity", "scan_carries", TYPES, LO_TY, equal_by("id(ty)")),
     wrong_tangent("carried_tangent_is_a_scale", "while_loop_carries"),
     Fault(
         "raise_val_swaps_the_parts",
@@ -410,11 +410,11 @@ CONTROL_FLOW = [
     Fault(
         "mat_is_a_method",
         "cond_chooses",
-        TYPES,
+        DENSE,
         "mat = property(lambda self: self.dense.mat)",
         "mat = lambda self: self.dense.mat",
     ),
-    Fault("types_are_never_equal", "switch_chooses", TYPES, REPR, equal_by("object()")),
+    Fault("types_are_never_equal", "switch_chooses", TYPES, LO_TY, equal_by("object()")),
     Fault(
         "stacks_of_rows_share_a_scale",
         "scan_stacks_the_bigger_qarray",
@@ -434,7 +434,11 @@ SHARDING = [
         f'np.dtype("int8")), scale.update({NO_SHARDING})]',
     ),
     Fault(
-        "equality_ignores_sharding", "sharded_types_are_distinct", TYPES, REPR, equal_by("ty.shape")
+        "equality_ignores_sharding",
+        "sharded_types_are_distinct",
+        TYPES,
+        LO_TY,
+        equal_by("ty.shape"),
     ),
     Fault(
         "sharded_columns_are_scaled",
@@ -446,16 +450,16 @@ SHARDING = [
     Fault(
         "vjp_contracts_a_sharded_axis",
         "gradients_equal_unsharded/matmul_q",
-        OPS,
+        RULES,
         PULL,
-        "return cotangent @ dequantize(w).mT, x.mT @ cotangent",
+        "return cotangent @ self.densify(w).mT, x.mT @ cotangent",
     ),
     Fault(
         "matmul_gathers_its_rows",
         "split_dimensions_stay_put/matmul_q",
         OPS,
-        "return _matmul(x, w)\n\n\ndef",
-        "return _matmul(jax.reshard(x, jax.P()) if x_ty.sharding.spec[0] else x, w)\n\n\ndef",
+        "MatmulQ.of(x, w)",
+        "MatmulQ.of(jax.reshard(x, jax.P()) if jax.typeof(x).sharding.spec[0] else x, w)",
     ),
     Fault(
         "broadcast_is_unsharded",
@@ -513,8 +517,8 @@ SHARD_MAP = [
         "dequantize_forgets_varying_axes",
         "tracks_varying_axes",
         OPS,
-        'Dequantize(_quantized("dequantize", q).dense, q)',
-        'Dequantize(jax.core.ShapedArray(q.shape, jnp.float32, sharding=_quantized("dequantize", q).sharding), q)',
+        'Dequantize(typed("dequantize", q, QArrayTy).dense, q)',
+        'Dequantize(jax.core.ShapedArray(q.shape, jnp.float32, sharding=typed("dequantize", q, QArrayTy).sharding), q)',
     ),
     Fault(
         "scales_are_not_split",
@@ -526,7 +530,7 @@ SHARD_MAP = [
     Fault(
         "replicated_gradient_is_a_mean",
         "gradients_equal_the_global_ones/matmul_q",
-        OPS,
+        RULES,
         PULL,
         PULL_AS + "dx, dw / jax.lax.axis_size(jax.typeof(x).sharding.mesh.manual_axes)",
     ),
@@ -548,8 +552,8 @@ SHARD_MAP = [
         "eager_input_is_read_on_the_host",
         "runs_eagerly",
         OPS,
-        'return _quantize(dense_operand("quantize", x))',
-        'x if type(x).__name__.startswith("Dynamic") else x.tolist()\n    return _quantize(dense_operand("quantize", x))',
+        'x = dense_operand("quantize", x)',
+        'x if type(x).__name__.startswith("Dynamic") else x.tolist()\n    x = dense_operand("quantize", x)',
     ),
     Fault(
         "scales_are_shared_between_shards",

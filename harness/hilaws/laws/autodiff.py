@@ -56,7 +56,7 @@ def weighted(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
     "autodiff", hook=VJP, needs=["grad"], variants=subsets("grad"), effort="thorough", values="tame"
 )
 def grad_matches_finite_differences(t: Trial) -> None:
-    """Gradients match finite differences of the model, for each subset of the operands."""
+    """Gradients, along random directions, match the model's, for each subset of the operands."""
     t.agree(pullback(t.call.plain, t.wrt), t.model.derivative(t.wrt, 1, weighted), slope(t))
 
 

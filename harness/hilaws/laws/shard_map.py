@@ -23,15 +23,20 @@ def splits(op: Outline) -> Variants:
     return layouts(op, split_only=True)
 
 
-def per_shard(t: Trial, jit: Callable[[Any], Any] = jax.jit) -> Callable[[Arrays], Any]:
+def per_shard(t: Trial, jit: bool = True) -> Callable[[Arrays], Any]:
     """The op inside shard_map, with hi values crossing into it or made inside it."""
-    if t.variant["crossing"] == "arrays":
-        in_specs, out_specs = t.call.specs(t.variant["sharded"]), jax.tree.leaves(view_specs(t)[1])
-        whole = jit(jax.shard_map(t.call.plain, in_specs=(in_specs,), out_specs=out_specs))
-        return lambda arrays: whole(list(arrays))
-    operand_specs, result_specs = shard_map_specs(t)
-    op = jit(jax.shard_map(t.call.apply, in_specs=operand_specs, out_specs=result_specs))
-    return lambda arrays: jax.tree.leaves(t.call.view(op(*t.call.operands(arrays))))
+    inside = t.variant["crossing"] == "arrays"
+    specs = (t.call.specs(t.variant["sharded"]),), jax.tree.leaves(view_specs(t)[1])
+    body, (in_specs, out_specs) = (
+        (t.call.plain, specs) if inside else (t.call.apply, shard_map_specs(t))
+    )
+
+    def program(arrays: Arrays) -> Any:
+        f = jax.shard_map(body, in_specs=in_specs, out_specs=out_specs)
+        operands = [list(arrays)] if inside else t.call.operands(arrays)
+        return jax.tree.leaves(t.call.view((jax.jit(f) if jit else f)(*operands)))
+
+    return program
 
 
 def crossings(op: Outline) -> Variants:
@@ -146,4 +151,4 @@ def _eager(op: Outline) -> Variants:
 @law("shard_map", hook=SPECS, variants=_eager, shapes=SHAPES[:1], effort="light", eager=False)
 def runs_eagerly(t: Trial) -> None:
     """shard_map gives the same without jit."""
-    t.agree(per_shard(t, jit=lambda f: f), t.loop(), jit=False, examples=1)
+    t.agree(per_shard(t, jit=False), t.loop(), jit=False, examples=1)

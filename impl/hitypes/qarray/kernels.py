@@ -1,6 +1,6 @@
 """The arithmetic, on plain arrays.
 
-`encode` and `decode` are jitted so that an eager call runs the same XLA code as a traced one.
+Both kernels are jitted, so that an eager call runs the same XLA code as a traced one.
 """
 
 import jax
@@ -30,9 +30,3 @@ def encode(x: jax.Array) -> tuple[jax.Array, jax.Array]:
 @jax.jit
 def decode(qvalue: jax.Array, scale: jax.Array) -> jax.Array:
     return qvalue.astype(np.float32) * scale[..., None]
-
-
-def contract(x: jax.Array, w: jax.Array) -> jax.Array:
-    """`x[*stack, *rows, k]` times `w[*stack, k, n]`, giving `[*stack, *rows, n]`."""
-    stack = tuple(range(w.ndim - 2))
-    return lax.dot_general(x, w, (((x.ndim - 1,), (w.ndim - 2,)), (stack, stack)))

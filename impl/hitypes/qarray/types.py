@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from hitypes import _jax
-from hitypes._dense import check_split, describe, mesh_axes
-from hitypes._jax import HiPspec, HiType, MappingSpec, ShapedArray
+from hitypes._dense import DenseLike, check_split, mesh_axes
+from hitypes._jax import HiPspec, MappingSpec, ShapedArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,28 +54,16 @@ class QArrayP(HiPspec):
 
 
 @dataclass(frozen=True, repr=False)
-class QArrayTy(HiType):
+class QArrayTy(DenseLike):
     """Wraps the type of the dequantized array, which has the sharding and varying axes."""
 
     dense: ShapedArray
 
+    prefix = "q8"
+
     def __post_init__(self) -> None:
         if self.dense.ndim == 0:
             raise ValueError("a QArray needs an axis to quantize, but this one would have rank 0")
-
-    # Not in the contract, but cond, stop_gradient and vmap read these on some releases.
-    shape = property(lambda self: self.dense.shape)
-    ndim = property(lambda self: self.dense.ndim)
-    dtype = property(lambda self: self.dense.dtype)
-    sharding = property(lambda self: self.dense.sharding)
-    mat = property(lambda self: self.dense.mat)
-    vma = property(lambda self: self.dense.vma)
-
-    def str_short(self, short_dtypes: bool = False, mesh_axis_types: bool = False) -> str:
-        return describe("q8", self.dense)
-
-    def __repr__(self) -> str:
-        return self.str_short()
 
     def lo_ty(self) -> list[Any]:
         scale = _jax.dec_rank(self.shape[-1], self.ndim - 1, self.dense)
@@ -86,12 +74,6 @@ class QArrayTy(HiType):
 
     def raise_val(self, *parts: jax.Array) -> QArray:
         return QArray(*parts)
-
-    def to_tangent_aval(self) -> Any:
-        return self.dense.to_tangent_aval()
-
-    def to_ct_aval(self) -> Any:
-        return self.dense.to_ct_aval()
 
     def dec_rank(self, size: int | None, spec: Any) -> "QArrayTy":
         if spec is None:

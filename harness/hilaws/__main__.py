@@ -1,0 +1,5 @@
+import sys
+
+from hilaws.cli import main
+
+sys.exit(main())

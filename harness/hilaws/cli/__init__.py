@@ -1,0 +1,26 @@
+"""The command line. Each command's module is imported on use, to keep `--help` quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hilaws.cli.arguments import parser
+from hilaws.errors import SetupError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 fine, 1 something broke, 2 could not run, 130 interrupted."""
+    args = parser().parse_args(argv)
+    # Before anything imports JAX: a subject's module may make an array.
+    os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    module, function = args.command.split(":")
+    try:
+        return int(getattr(import_module(f"hilaws.cli.{module}"), function)(args))
+    except SetupError as error:
+        print(f"hilaws: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("hilaws: interrupted", file=sys.stderr)
+        return 130

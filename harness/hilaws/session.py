@@ -1,0 +1,45 @@
+"""The test module that the command line hands to pytest: one item for each task of its job."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import pytest
+
+from hilaws import jobs, loading
+from hilaws.devices import require_devices
+from hilaws.errors import SetupError
+from hilaws.options import Options
+from hilaws.results import Result
+from hilaws.tasks import Task, tasks
+
+JOB = msgspec.json.decode(os.environ[jobs.VARIABLE], type=jobs.Job)
+SOURCES: dict[Any, str] = {}
+
+
+def _tasks() -> list[Task]:
+    require_devices()
+    for source in JOB.sources or [subject.name for subject in loading.bundled()]:
+        SOURCES.update(dict.fromkeys(loading.load(source), source))
+    index, count = JOB.shard
+    return tasks(list(SOURCES), JOB.patterns)[index - 1 :: count]
+
+
+def _tasks_or_their_error() -> list[Task]:
+    """An error travels as a task that raises it, so that it reaches the user as one line."""
+    try:
+        return _tasks()
+    except SetupError as error:
+        problem = error
+
+    def refuse(options: Options) -> Result:
+        raise problem
+
+    return [Task("", refuse, None)]
+
+
+@pytest.mark.hilaws(tasks=_tasks_or_their_error)
+def test(hilaws_task: Task, hilaws_run: Callable[..., None]) -> None:
+    source = SOURCES.get(hilaws_task.subject, "")
+    hilaws_run(hilaws_task, source, JOB.options(source))

@@ -1,0 +1,129 @@
+"""Running a job on pytest-xdist's workers, which outlive a check that crashes or hangs."""
+
+import contextlib
+import io
+import os
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from hilaws import jobs, plugin
+from hilaws.errors import SetupError
+from hilaws.results import Failure, Report, Result, in_order
+
+MAX_WORKERS = 8
+Progress = Callable[[int, int], None]  # how many tasks are done, out of how many
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_WORKERS)
+
+
+@dataclass(eq=False)
+class _Listener:
+    job: jobs.Job
+    timeout: float
+    progress: Progress
+    total: int | None = None
+    results: list[Result] = field(default_factory=list)
+    errors: dict[str, None] = field(default_factory=dict)
+    started: dict[str, float] = field(default_factory=dict)
+    interrupted: bool = False
+
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self.total = len(ids)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.total = len(session.items)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.errors[report.longreprtext] = None
+
+    def pytest_testnodedown(self, error: Any) -> None:
+        if error and self.total is None:
+            self.errors["a worker died while it imported the subjects"] = None
+            pytest.exit("no worker can start")
+
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        self.interrupted = excinfo.type is KeyboardInterrupt or "keyboard" in str(excinfo.value)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.started[nodeid] = time.monotonic()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        sent = dict(report.user_properties)
+        if report.when in ("setup", "teardown") and not report.failed:
+            return
+        if plugin.RESULT in sent:
+            self.results.append(msgspec.json.decode(str(sent[plugin.RESULT]), type=Result))
+        elif plugin.ERROR in sent:
+            self.errors[str(sent[plugin.ERROR])] = None
+        else:
+            self.results.append(self._lost(report))
+        self.progress(len(self.results), self.total or 0)
+
+    def _lost(self, report: pytest.TestReport) -> Result:
+        """The result of a check that sent none."""
+        name = report.nodeid.partition("[")[2].removesuffix("]")
+        seconds = time.monotonic() - self.started.get(report.nodeid, time.monotonic())
+        if report.when == "call":
+            error, message = "Crash", report.longreprtext[-2000:]
+        elif seconds >= self.timeout - 0.5:
+            error, message = "Timeout", f"the check was still running after {self.timeout:g} s"
+        else:
+            error, message = "Crash", "the check ended its worker process"
+        command = [
+            "hilaws",
+            "check",
+            *self.job.sources,
+            "--law",
+            name,
+            "--seed",
+            str(self.job.seed),
+        ]
+        hook = f"{shlex.join([*command, '--profile', self.job.profile, '-n', '0'])}, in a debugger"
+        return Result(name, "failed", failure=Failure(error, message, blame="unknown", hook=hook))
+
+
+def run(
+    job: jobs.Job, workers: int | None, timeout: float, progress: Progress, fail_fast: bool = False
+) -> tuple[Report, list[str]]:
+    """The report, and the errors that kept some tasks from running."""
+    workers = default_workers() if workers is None else workers
+    session = Path(__file__).with_name("session.py")
+    arguments = [
+        *(str(session), "-c", os.devnull, "--rootdir", str(session.parent), "--noconftest"),
+        *("--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "hilaws.plugin"),
+        *("-p", "no:cacheprovider", "--assert=plain", "--capture=sys", "--disable-warnings"),
+        *("-n", str(workers), "--dist", "worksteal", "--max-worker-restart", "10000"),
+        *("-o", "disable_test_id_escaping_and_forfeit_all_rights_to_community_support=true"),
+        *("-o", "empty_parameter_set_mark=skip", "--maxfail", str(int(fail_fast))),
+        *("-o", f"faulthandler_timeout={timeout if workers else 0}"),
+        *("-o", "faulthandler_exit_on_timeout=true"),
+    ]
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # those are for the user's own tests
+        os.environ.pop(name, None)
+    os.environ[jobs.VARIABLE] = msgspec.json.encode(job).decode()
+    listener = _Listener(job, timeout, progress)
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        status = pytest.main(arguments, [listener])
+    if listener.interrupted:
+        raise KeyboardInterrupt
+    results = in_order(result for result in listener.results if "/" in result.id)
+    unfinished = len(listener.results) != listener.total and not fail_fast
+    if not listener.errors and (unfinished or status > pytest.ExitCode.INTERRUPTED):
+        raise SetupError(f"the run did not finish:\n{output.getvalue()[-4000:]}")
+    version = metadata.version("jax")
+    report = Report(
+        jax=version, seed=job.seed, profile=job.profile, shard=job.shard, results=results
+    )
+    return report, list(listener.errors)
