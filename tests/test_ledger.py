@@ -86,7 +86,7 @@ def test_an_entry_that_matches_nothing_fails(run):
         ({"reason": " "}, "entry 1: needs a reason"),
         ({"resaon": "x"}, "entry 1: unknown field 'resaon'"),
         ({"jax": "0.12"}, "entry 1: bad 'jax' range"),
-        ({"message": "("}, "entry 1: bad 'jax' range or 'message' pattern"),
+        ({"message": "("}, "entry 1: bad 'jax' range or regular expression"),
         ({"error": 3}, "entry 1: Expected `str | array`, got `int`"),
         ({"text": lambda text: text + "\n["}, "not valid TOML"),
         ({"text": lambda text: text.replace("= 1", "= 2")}, "has format 2"),

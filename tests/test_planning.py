@@ -8,25 +8,24 @@ from pathlib import Path
 import pytest
 
 from hilaws import Dense, Hi, Op, SetupError, Static
+from hilaws.catalogue import checks
 from hilaws.control import box, unbox
-from hilaws.options import PROFILES
-from hilaws.planning import plan
-from hilaws.registry import checks
+from hilaws.options import Options
 from properties.subjects import QARRAY
 
 ROOT = Path(__file__).parents[1]
 DIGEST = """
 import hashlib, {extra}
-from hilaws import options, planning, registry
+from hilaws import catalogue, options
 from properties.subjects import QARRAY
-plans = [planning.plan(c, options.PROFILES["ci"], 0) for c in registry.checks(QARRAY)]
+plans = [c.cases(options.Options()) for c in catalogue.checks(QARRAY)]
 print(hashlib.sha256(repr(plans).encode()).hexdigest())
 """
 
 
 def planned(subject, ending, seed=0):
     check = next(check for check in checks(subject) if check.id.endswith(ending))
-    return plan(check, PROFILES["ci"], seed)
+    return check.cases(Options(seed=seed))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,12 +1,16 @@
 """The names of JAX's that are private, or that differ between releases."""
 
+import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
 from jax._src import ad_util, compilation_cache, core, hijax
+from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
+from jaxlib import utils
 
 __all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
 
@@ -86,6 +90,28 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: 
         call.to_lojax = expand
 
 
+def hijax_api() -> dict[str, str]:
+    """hijax's public names and the hooks of its base classes, each with its signature."""
+
+    def form(value: Any) -> str:
+        if not inspect.isfunction(value):
+            return " (class)" if isinstance(value, type) else f" ({type(value).__name__})"
+        # A hook's positional parameters have no names to speak of, so only their number counts.
+        parameters = inspect.signature(value).parameters.values()
+        stars: dict[Any, str] = {
+            inspect.Parameter.VAR_POSITIONAL: "*args",
+            inspect.Parameter.VAR_KEYWORD: "**kw",
+        }
+        plain = (p.name if p.kind is p.KEYWORD_ONLY else "_" for p in parameters)
+        return f"({', '.join(stars.get(p.kind, name) for p, name in zip(parameters, plain))})"
+
+    names = {name: value for name, value in vars(public).items() if not name.startswith("_")}
+    for cls in (HiType, HiPspec, HiPrim):
+        hooks = {k: v for k, v in vars(cls).items() if inspect.isfunction(v) and k[0] != "_"}
+        names |= {f"{cls.__name__}.{name}": hook for name, hook in hooks.items()}
+    return {name: form(value) for name, value in names.items()}
+
+
 @contextmanager
 def configured(cache: Any) -> Iterator[None]:
     """Run on the CPU with `cache` for compiled programs, then put everything back."""
@@ -96,6 +122,10 @@ def configured(cache: Any) -> Iterator[None]:
         if cache is not None:
             undo.callback(setattr, compilation_cache, "_cache", compilation_cache._cache)
             compilation_cache._cache = cache
+            # Older releases log kilobytes about CPU features for each program that they load.
+            level = int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1"))
+            undo.callback(utils.absl_set_min_log_level, level)
+            utils.absl_set_min_log_level(3)
         if jax.default_backend() != "cpu":
             undo.enter_context(jax.default_device(jax.devices("cpu")[0]))
         yield

@@ -9,11 +9,11 @@ from typing import Any
 import jax
 
 from hilaws import cases, engine, explaining, loading, releases
+from hilaws.catalogue import find
 from hilaws.devices import require_devices
 from hilaws.errors import SetupError
 from hilaws.ledger import Entry
 from hilaws.options import Options, profile_named
-from hilaws.registry import checks
 from hilaws.results import Report, in_order
 from hilaws.subject import Subject
 from hilaws.tasks import tasks
@@ -76,7 +76,7 @@ def replay(
     forget_programs()
     saved = cases.load(Path(case))
     subjects = _listed(subject) if subject else loading.load_for_case(saved.source, Path(case))
-    found = next((c for s in subjects for c in checks(s) if c.id == saved.check), None)
+    found = next(filter(None, (find(one, saved.check) for one in subjects)), None)
     if found is None:
         raise SetupError(f"{case}: its subject has no check {saved.check}")
     options = Options(source=saved.source, failures=None if failures is None else Path(failures))

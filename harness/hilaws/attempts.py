@@ -7,16 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from hilaws import shapes
 from hilaws.cases import Case
 from hilaws.comparing import WrongExample, WrongShapes
 from hilaws.errors import Mismatch, SetupError
-from hilaws.outline import outline
-from hilaws.places import Place, place_of
-from hilaws.registry import LAWS, Check
+from hilaws.places import FEATURE_OF_HOOK, Place, place_of
+from hilaws.registry import Check
 from hilaws.results import Failure
 from hilaws.trial import Trial
-from hilaws.twins import twins
 
 MAX_MESSAGE = 8000
 
@@ -29,10 +26,9 @@ class Attempt:
 
 
 def attempt(check: Check, case: Case, accept: bool = False) -> Attempt:
-    op = outline(check.subject, check.op, shapes.rank_of(case.sizes))
-    trial = Trial(op, case, check.law.values, accept)
+    trial = check.trial(case, accept)
     try:
-        with jax.enable_x64(True) if op.x64 else nullcontext():
+        with jax.enable_x64(True) if trial.outline.x64 else nullcontext():
             check.law.body(trial)
     except SetupError:
         raise
@@ -44,6 +40,7 @@ def attempt(check: Check, case: Case, accept: bool = False) -> Attempt:
 def _failed(check: Check, trial: Trial, error: Exception) -> Attempt:
     message = str(error)[:MAX_MESSAGE]
     failure = Failure(type(error).__name__, message, hook=check.law.hook, case=trial.case)
+    failure = replace(failure, program=trial.program)
     if isinstance(error, Mismatch):
         name = "Mismatch" if isinstance(error, WrongExample | WrongShapes) else failure.error
         shown = {"actual": _shown(error.actual), "expected": _shown(error.expected)}
@@ -66,13 +63,31 @@ def on_the_control(check: Check, found: Attempt) -> Failure | None:
     It does if it is the same error from the same place, or if both types fail in a hook
     that the same line of JAX's called: the control's hooks take whatever the contract
     allows. A wrong answer is never JAX's, as the control computes something else.
+
+    Where JAX can't run a generated program at all, it hands hooks what they don't expect,
+    and each type stumbles somewhere else. There it is enough that a control like it raises.
     """
-    if found.failure and found.place and check.law in LAWS and check.law.over == "ops":
-        for subject, op in twins(found.trial.call):
-            other = attempt(Check(subject, check.law, op), replace(found.trial.case, values={}))
-            same_call = other.place and other.place.caller == found.place.caller != ""
-            if same_call or same_cause(other.failure, found.failure):
-                return other.failure
+    if not (found.failure and found.place):
+        return None
+    others = []
+    for other in (attempt(*pair) for pair in check.controls(found.trial)):
+        same_call = other.place and other.place.caller == found.place.caller != ""
+        if same_call or same_cause(other.failure, found.failure):
+            return other.failure
+        others.append(other)
+    raised = [other.failure for other in others if other.place]
+    return raised[0] if raised and check.law.over == "programs" else None
+
+
+def ruled_out(check: Check, found: Attempt) -> str | None:
+    """Why an exception is nobody's fault: the program asks for what was never claimed."""
+    if found.place is None:
+        return None
+    feature = FEATURE_OF_HOOK[found.place.hook] if found.place.missing else ""
+    if reason := feature and found.trial.lacks(feature):
+        return f"JAX calls {found.place.hook} here, but {reason}"
+    if any(attempt(*pair).place for pair in check.on_plain_arrays(found.trial)):
+        return "JAX can't run this program on plain arrays either"
     return None
 
 

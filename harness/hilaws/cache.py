@@ -5,11 +5,15 @@ an edit to a type or an upgrade is a miss. Its own store is not used because it 
 in place, and scans the whole folder under a lock to stay bounded.
 """
 
+import hashlib
 import os
+import platform
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 from hilaws import files
@@ -21,6 +25,13 @@ BUCKETS = 256
 
 def cache_dir() -> Path:
     return Path(os.environ.get("HILAWS_CACHE_DIR") or platformdirs.user_cache_path("hilaws"))
+
+
+@cache
+def machine() -> str:
+    """Compiled code is for one kind of processor, and a home folder can be shared by several."""
+    features = np.show_config("dicts")["SIMD Extensions"]
+    return hashlib.sha256(repr((platform.machine(), features)).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

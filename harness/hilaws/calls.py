@@ -1,7 +1,7 @@
 """An op with its sizes and static parameters chosen: the pieces that programs are made of."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,8 +9,9 @@ import jax
 from jax.sharding import PartitionSpec
 
 from hilaws import shapes
+from hilaws.errors import SetupError
 from hilaws.hivalues import is_hi
-from hilaws.operands import Static, asked_for
+from hilaws.operands import Dense, Static, asked_for
 from hilaws.outline import Choices, Outline
 from hilaws.subject import Op
 
@@ -96,6 +97,20 @@ class Call:
     @cached_property
     def shapes(self) -> list[shapes.Shape]:
         return [shapes.fill(array.shape, self.sizes) for array in self.outline.arrays]
+
+    def bounded(self) -> list[Dense]:
+        """The arrays' declarations, with each bound that names a dimension filled in."""
+        found = []
+        for operand in self.outline.operands:
+            own = self.outline.made_with(operand, self.sizes) if operand.maker else None
+            sizes = {**self.sizes, **(own or {})}
+            for spec in operand.arrays:
+                if isinstance(spec.high, str) and spec.high not in sizes:
+                    raise SetupError(f"{self.outline.op.name} has no dimension {spec.high!r}")
+                found.append(
+                    replace(spec, high=sizes[spec.high]) if isinstance(spec.high, str) else spec
+                )
+        return found
 
     def specs(self, sharded: Sharded, batch: Sequence[str] = ()) -> list[PartitionSpec]:
         """How each array is laid out, given the mesh axes of some dimensions."""

@@ -1,5 +1,6 @@
 """A case: everything that one run of one law depends on, as plain data."""
 
+import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass, field
@@ -29,6 +30,11 @@ class Case:
     values: dict[str, list[Any]] = field(default_factory=dict)
     source: str = ""  # where to import the subject from
 
+    @property
+    def key(self) -> str:
+        """The same for the same case on any release."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:12]
+
     def pieces(self, dim: str) -> int:
         """How many shards `dim` is cut into."""
         axes = self.variant.get("sharded", {}).get(dim, ())
@@ -46,4 +52,6 @@ def load(path: Path) -> Case:
         raise SetupError(f"{path}: sizes must be between 0 and {MAX_SIZE}")
     if not 0 < case.examples <= MAX_EXAMPLES or case.seed < 0:
         raise SetupError(f"{path}: needs 1 to {MAX_EXAMPLES} examples, and a seed of 0 or more")
+    if list(map(type, case.values.get("kind", [True, False]))) != [bool, bool]:
+        raise SetupError(f"{path}: 'kind' must be two booleans")
     return case

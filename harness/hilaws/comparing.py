@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,6 +15,7 @@ from hilaws.values import Samples, Stack, widen
 Nudge = Callable[[Stack], Stack]
 NUDGES = 12
 ULPS = 4
+NUDGE = ULPS * 2.0**-23
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Rule:
     rtol: float
     atol: float = 0.0
     compare: Callable[[Any, Any], Any] | None = None
+    # For derivatives: the program under test, to measure its own rounding noise.
+    rerun: Callable[[Samples], list[Stack]] | None = None
 
 
 class WrongShapes(Mismatch):
@@ -83,6 +87,9 @@ def compare(got: list[Stack], oracle: Oracle, samples: Samples, rule: Rule) -> i
                 spread = _sensitivity(oracle, samples.take(rows), leaf, want[rows])
                 allowed[rows] += spread
                 rows = _wrong_rows(actual, want, allowed, rule)
+            if rule.rerun and (noisy := rows[samples.ordinary[rows]]).size:
+                allowed[noisy] += _noise(rule.rerun, samples.take(noisy), leaf, actual[noisy])
+                rows = _wrong_rows(actual, want, allowed, rule)
             if rows.size:
                 raise _report(int(rows[0]), leaf, len(got), actual, want, allowed)
     return int(judged.sum())
@@ -119,6 +126,32 @@ def _wrong_rows(actual: Stack, want: Stack, allowed: Stack, rule: Rule) -> Stack
     return np.flatnonzero(per_example(np.any, _wrong(actual, want, allowed)).ravel())
 
 
+def _spread(nudged: Callable[[Nudge], Stack], centre: Stack, size: float) -> Stack:
+    rng = np.random.default_rng(0)
+
+    def nudge(x: Stack) -> Stack:
+        moved = widen(x) * (1 + size * rng.uniform(-1, 1, x.shape))
+        return moved.astype(x.dtype) if is_inexact(x) else x
+
+    others = (widen(nudged(nudge)) for _ in range(NUDGES))
+    return np.asarray(np.max([np.nan_to_num(_distance(x, centre)) for x in others], axis=0))
+
+
+def _noise(
+    rerun: Callable[[Samples], list[Stack]], samples: Samples, leaf: int, got: Stack
+) -> Stack:
+    """How much the program's own answer jitters when its inputs move by a few ulps.
+
+    Terms of a derivative can cancel in the type's form where they don't in the model's, as
+    for exp(log(x)) near 0. That error changes with every last bit; a wrong rule's doesn't.
+    """
+
+    def nudged(nudge: Nudge) -> Stack:
+        return rerun(samples.with_inputs(**jax.tree.map(nudge, samples.inputs)))[leaf]
+
+    return 2 * _spread(nudged, got, NUDGE)
+
+
 def _sensitivity(oracle: Oracle, samples: Samples, leaf: int, want: Stack) -> Stack:
     """How far the right answer moves when the inputs move by a few float32 ulps.
 
@@ -128,16 +161,9 @@ def _sensitivity(oracle: Oracle, samples: Samples, leaf: int, want: Stack) -> St
     """
 
     def spread(size: float) -> Stack:
-        rng = np.random.default_rng(0)
+        return _spread(lambda nudge: oracle(samples, nudge).leaves[leaf], want, size)
 
-        def nudge(x: Stack) -> Stack:
-            moved = widen(x) * (1 + size * rng.uniform(-1, 1, x.shape))
-            return moved.astype(x.dtype) if is_inexact(x) else x
-
-        others = (widen(oracle(samples, nudge).leaves[leaf]) for _ in range(NUDGES))
-        return np.asarray(np.max([np.nan_to_num(_distance(x, want)) for x in others], axis=0))
-
-    near, exact = spread(ULPS * 2.0**-23), spread(2.0**-40)
+    near, exact = spread(NUDGE), spread(2.0**-40)
     return np.asarray(2 * np.where(exact > near / 100, 0, near))
 
 

@@ -1,13 +1,15 @@
 """The control: a hi type that is right, with the documented hooks and nothing more.
 
-A Box just holds one array. JAX takes other paths for a type with attributes such as
-`shape`, or with hi tangents or residuals, so a `Style` can give it those.
+A Box holds one array, and a spare one so that it lowers to more than one. JAX takes other
+paths for a type with attributes such as `shape`, or with hi tangents or residuals, so a
+`Style` can give it those.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import numpy as np
 
 from hilaws import _jax
 
@@ -25,6 +27,7 @@ class Style:
 @dataclass(frozen=True, eq=False)
 class Box:
     array: jax.Array
+    spare: jax.Array
     style: Style
 
     def __getattr__(self, name: str) -> Any:
@@ -43,8 +46,8 @@ class BoxP(_jax.HiPspec):
     spec: Any
     hi_tangents: bool = False
 
-    def to_lo(self) -> tuple[Any]:
-        return (self.spec,)
+    def to_lo(self) -> tuple[Any, Any]:
+        return self.spec, self.spec
 
     def from_lo(self, lo_specs: Any) -> "BoxP":
         return replace(self, spec=lo_specs[0])
@@ -76,13 +79,13 @@ class BoxTy(_jax.HiType):
         return BoxTy(inner, self.style)
 
     def lo_ty(self) -> list[Any]:
-        return [self.inner]
+        return [self.inner, self.inner.update(dtype=np.dtype("int8"), weak_type=False)]
 
     def lower_val(self, value: Box) -> list[jax.Array]:
-        return [value.array]
+        return [value.array, value.spare]
 
     def raise_val(self, *parts: jax.Array) -> Box:
-        return Box(parts[0], self.style)
+        return Box(parts[0], parts[1], self.style)
 
     def to_tangent_aval(self) -> Any:
         tangent = self.inner.to_tangent_aval()
@@ -166,7 +169,7 @@ class _Identity(_jax.HiPrim):
 
 class Pack(_Identity):
     def expand(self, x: jax.Array) -> Box:
-        return Box(x, self.style)
+        return Box(x, jax.lax.full_like(x, 0, "int8"), self.style)
 
     def batch(self, axis: Any, args: Any, dims: Any) -> tuple[Any, BoxSpec | None]:
         return box(args[0], self.style), None if dims[0] is None else BoxSpec(dims[0])

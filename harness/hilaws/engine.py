@@ -4,30 +4,30 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from hilaws import _jax, evidence, ledger, releases, shapes
-from hilaws.attempts import Attempt, attempt, on_the_control, same_cause
-from hilaws.cache import ProgramCache, cache_dir
+from hilaws import _jax, evidence, ledger, observations, releases
+from hilaws.attempts import Attempt, attempt, on_the_control, ruled_out, same_cause
+from hilaws.cache import ProgramCache, cache_dir, machine
 from hilaws.cases import Case
 from hilaws.devices import require_devices
-from hilaws.draws import shrink
 from hilaws.errors import SetupError
 from hilaws.options import Options
-from hilaws.outline import outline
-from hilaws.planning import plan
 from hilaws.registry import Check
 from hilaws.results import Failure, Result, Status
 from hilaws.subject import Subject
 
-SHRINK_ATTEMPTS = 16
+_NOTHING_JUDGED = "no example could be judged: the model is nowhere finite and smooth on them"
 
 
 @contextmanager
 def prepared(options: Options) -> Iterator[None]:
     require_devices()
-    with _jax.configured(ProgramCache(cache_dir() / "programs") if options.cache else None):
+    with _jax.configured(
+        ProgramCache(cache_dir() / "programs" / machine()) if options.cache else None
+    ):
         yield
 
 
@@ -61,72 +61,67 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure:
 
 def run(check: Check, options: Options, cases: Sequence[Case] | None = None) -> Result:
     """Run `cases`, by default the planned ones, up to the first failure that isn't known."""
-    result = Result(check.id, "undeclared", claim=check.law.claim, foundation=check.law.foundation)
-    if check.undeclared:
-        return replace(result, reason=check.undeclared)
     started, examples, ran = time.perf_counter(), 0, set()
-    excused: dict[str, Failure] = {}
-    failure = None
+    known: dict[str, Failure] = {}
+    outcomes: dict[str, bool] = {}
+    observed: dict[str, Any] = {}
+    failure, program = None, ""
     with prepared(options):
-        for case in plan(check, options.profile, options.seed) if cases is None else cases:
+        reason = check.undeclared
+        planned = () if reason else check.cases(options) if cases is None else cases
+        for case in (case for case in planned if not options.only or case.key in options.only):
             found = attempt(check, case, options.accept)
-            examples += found.trial.examples
+            if options.record:
+                outcomes[case.key] = found.failure is None
+                observed |= found.trial.observations()
+            examples, program = examples + found.trial.examples, program or found.trial.program
+            verdict = found.failure and judged(check, found, options)
+            if verdict and not verdict.ledger and (excuse := ruled_out(check, found)):
+                reason = excuse
+                continue
             ran.add(repr((case.sizes, case.choices, case.variant)))
-            if found.failure is None:
-                continue
-            verdict = judged(check, found, options)
-            if verdict.ledger:
-                excused.setdefault(verdict.ledger, verdict)
-                continue
-            smallest = _shrunk(check, found) if options.shrink else found
-            blame = {name: getattr(verdict, name) for name in ("blame", "hook", "control")}
-            failure = replace(smallest.failure or verdict, **blame)
-            failure = evidence.gather(smallest.trial, failure, options)
-            break
-    status: Status = "failed" if failure else "known" if excused else "passed"
+            if verdict and verdict.ledger:
+                known.setdefault(verdict.ledger, evidence.described(found.trial, verdict))
+            elif verdict:
+                failure = _reported(check, found, verdict, options)
+                break
+    if options.record:
+        observations.save(options.record, check.id, observed)
+    status: Status = "failed" if failure else "known" if known else "passed"
     if status == "passed" and not examples:
-        reason = "no example could be judged: the model is nowhere finite and smooth on them"
-        status, result = "inconclusive", replace(result, reason=reason)
-    return replace(
-        result,
-        status=status,
+        status = "undeclared" if reason else "inconclusive"
+    return Result(
+        check.id,
+        status,
         signatures=len(ran),
         examples=examples,
         seconds=round(time.perf_counter() - started, 3),
+        claim=check.law.claim,
+        reason={"undeclared": reason or "", "inconclusive": _NOTHING_JUDGED}.get(status, ""),
+        program=program,
+        foundation=check.law.foundation,
         failure=failure,
-        known=tuple(excused.values()),
-    )
-
-
-def fits(check: Check, case: Case) -> bool:
-    """Whether `case` is one that the check, as it is declared now, could be given."""
-    op = outline(check.subject, check.op, shapes.rank_of(case.sizes))
-    counts = [len(static.choices) for static in op.statics]
-    return (
-        case.variant in check.law.variants(op)
-        and case.sizes.keys() == {*op.dims, *shapes.batch(case.variant.get("batch", 0))}
-        and len(case.choices) == len(counts)
-        and all(0 <= choice < count for choice, count in zip(case.choices, counts))
-        and all(size % case.pieces(dim) == 0 for dim, size in case.sizes.items())
-        and op.admits(case.sizes, case.choices)
-        and op.admits({d: n // case.pieces(d) for d, n in case.sizes.items()}, case.choices)
+        known=tuple(known.values()),
+        outcomes=outcomes,
     )
 
 
 def replay(check: Check, case: Case, options: Options) -> Result:
-    if not check.undeclared and not fits(check, case):
-        raise SetupError(f"the saved case doesn't fit {check.id} as it is declared now")
+    with prepared(options):
+        if not check.undeclared and not check.fits(case):
+            raise SetupError(f"the saved case doesn't fit {check.id} as it is declared now")
     return run(check, replace(options, shrink=False), [case])
 
 
-def _shrunk(check: Check, found: Attempt) -> Attempt:
-    assert found.failure
-    first, failed = found.failure, {repr(found.trial.case): found}
-    if check.law.over != "ops":  # equal sizes could make a refused call legal
-        return found
+def _reported(check: Check, found: Attempt, verdict: Failure, options: Options) -> Failure:
+    """The failure at its smallest, with its case and script saved."""
+    attempts = {repr(found.trial.case): found}
 
     def fails(case: Case) -> bool:
-        failed[repr(case)] = attempt(check, case)
-        return same_cause(failed[repr(case)].failure, first)
+        attempts[repr(case)] = attempt(check, case)
+        return same_cause(attempts[repr(case)].failure, verdict)
 
-    return failed[repr(shrink(found.trial.case, partial(fits, check), fails, SHRINK_ATTEMPTS))]
+    if options.shrink:
+        found = attempts[repr(check.shrink(found.trial.case, fails))]
+    blame = {name: getattr(verdict, name) for name in ("blame", "hook", "control")}
+    return evidence.gather(found.trial, replace(found.failure or verdict, **blame), options)

@@ -12,21 +12,8 @@ from hilaws.subject import Golden
 from hilaws.trial import Trial
 
 
-def _setting(trial: Trial) -> str:
-    case, outline = trial.case, trial.outline
-    shapes = [
-        f"{x.dtype}{list(trial.batch + s)}" for x, s in zip(outline.arrays, trial.call.shapes)
-    ]
-    statics = [
-        f"{names[0] if names else 'static'}={getattr(value, '__name__', repr(value))}"
-        for (static, names), value in zip(
-            outline.statics.items(), (s.choices[i] for s, i in zip(outline.statics, case.choices))
-        )
-    ]
-    variant = [
-        f"{key}={value}" for key, value in case.variant.items() if key != "batch" and value != []
-    ]
-    return ", ".join([*shapes, *statics, *variant, *["eager"] * case.eager])
+def described(trial: Trial, failure: Failure) -> Failure:
+    return replace(failure, setting=trial.setting)
 
 
 def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
@@ -35,7 +22,7 @@ def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
         saved = {k: list(map(values.to_json, v)) for k, v in step.samples.example(step.row).items()}
         kind = [bool(step.samples.ordinary[step.row]), bool(step.samples.extreme[step.row])]
         case = replace(case, values=saved | {"kind": kind})
-    failure = replace(failure, case=case, setting=_setting(trial))
+    failure = described(trial, replace(failure, case=case))
     if options.failures is None:
         return failure
     # Named for its content, so that runs in one folder never overwrite each other's cases.

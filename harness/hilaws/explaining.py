@@ -6,41 +6,44 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from hilaws.results import STATUSES, Report, Result
+from hilaws.results import STATUSES, Failure, Report, Result
 
 MAX_LISTED = 4
-_BLAME = {
-    "jax": "JAX: the control type fails in the same place",
+_OWN_CAUSE = ("Stale", "Crash", "Timeout")
+BLAME = {
+    "jax": "JAX: the control type fails there too",
     "hilaws": "hilaws itself: the control type fails in the same place, outside JAX",
     "type": "the type",
 }
 
 
-def explain(result: Result) -> str:
+def facts(failure: Failure) -> dict[str, str]:
     """What was expected, what came, where to look, and the command to run next."""
-    lines = [f"{result.status.upper()} {result.id}", f"  {result.claim}"]
-    if not (failure := result.failure):
-        return "\n".join([*lines, f"  {result.reason}"])
-    message = (
-        failure.message if failure.error == "Mismatch" else f"{failure.error}: {failure.message}"
-    )
-    rows = {
+    wrong = failure.error == "Mismatch"
+    return {
+        "program": failure.program,
         "case": failure.setting,
-        "problem": message,
+        "problem": failure.message if wrong else f"{failure.error}: {failure.message}",
         "raised at": failure.place,
         "expected": failure.expected,
         "actual": failure.actual,
-        "at fault": _BLAME.get(failure.blame, ""),
+        "at fault": BLAME.get(failure.blame, ""),
         "control": failure.control,
         "look at": failure.hook,
         "replay": failure.case_file and shlex.join(["hilaws", "replay", failure.case_file]),
         "script": failure.script_file,
-        "accept": accept_command(result),
     }
-    for label, text in rows.items():
-        if text:
-            lines.append(f"  {label + ':':11}" + textwrap.indent(text, " " * 13).lstrip())
-    return "\n".join(lines)
+
+
+def labelled(rows: dict[str, str]) -> list[str]:
+    indented = {label: textwrap.indent(text, " " * 13).lstrip() for label, text in rows.items()}
+    return [f"  {label + ':':11}{text}" for label, text in indented.items() if text]
+
+
+def explain(result: Result) -> str:
+    rows = facts(result.failure) if result.failure else {"problem": result.reason}
+    lines = [f"{result.status.upper()} {result.id}", *[f"  {result.claim}"] * bool(result.claim)]
+    return "\n".join(lines + labelled(rows | {"accept": accept_command(result)}))
 
 
 def accept_command(result: Result) -> str:
@@ -58,7 +61,7 @@ def grouped(results: Iterable[Result]) -> list[list[Result]]:
     for result in results:
         subject, law, _ = result.id.split("/")
         failure = result.failure
-        if failure is None or failure.error in ("GoldenMismatch", "TextMismatch", "Stale"):
+        if failure is None or failure.error in ("GoldenMismatch", "TextMismatch", *_OWN_CAUSE):
             key: Any = result.id
         elif failure.blame == "jax":
             key = (failure.error, failure.place)

@@ -1,6 +1,7 @@
 """What the command line asks its workers to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hilaws.options import PROFILES, Options
 
@@ -15,6 +16,21 @@ class Job:
     profile: str = "ci"
     seed: int = 0
     accept: bool = False
+    ledgers: bool = True
+    shrink: bool = True
+    fuzz_seconds: float = 0  # fuzz for so long instead of checking
+    fuzz_rounds: int = 0
+    record: str = ""  # a folder for observations
+    only: dict[str, list[str]] | None = None  # some checks, each with the keys of some cases
 
-    def options(self, source: str) -> Options:
-        return Options(PROFILES[self.profile], self.seed, self.accept, source=source)
+    def options(self, check_id: str, source: str) -> Options:
+        return Options(
+            PROFILES[self.profile],
+            self.seed,
+            self.accept,
+            self.shrink,
+            self.ledgers,
+            record=Path(self.record) if self.record else None,
+            only=tuple((self.only or {}).get(check_id, ())),
+            source=source,
+        )

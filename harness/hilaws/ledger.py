@@ -21,10 +21,11 @@ JAX_LIMITS = Path(__file__).parent / "limits" / "ledger.toml"
 class Entry:
     check: str | list[str]  # ids, with wildcards
     jax: str  # a range of releases, such as "<0.11.1"; "" is all of them
-    error: str | list[str]  # the names of exception classes
+    error: str | list[str]  # the names of exception classes, with wildcards
     message: str  # a regular expression
     reason: str
     case: str  # a saved case, relative to the ledger
+    program: str = ""  # a regular expression for generated programs, such as `vmap\(.*scan`
 
     def applies(self, check_id: str, release: Version) -> bool:
         return self.covers(release) and any(fnmatchcase(check_id, p) for p in _listed(self.check))
@@ -33,8 +34,11 @@ class Entry:
         return release in SpecifierSet(self.jax)
 
     def describes(self, failure: Failure) -> bool:
-        named = failure.error in _listed(self.error)
-        return named and bool(re.search(self.message, failure.message))
+        return (
+            any(fnmatchcase(failure.error, name) for name in _listed(self.error))
+            and bool(re.search(self.message, failure.message))
+            and bool(re.search(self.program, failure.program))
+        )
 
     @cached_property
     def saved(self) -> cases.Case:
@@ -55,9 +59,9 @@ def load(path: Path) -> list[Entry]:
         entry = records.parse(Entry, table, where)
         try:
             SpecifierSet(entry.jax)
-            re.compile(entry.message)
+            re.compile(entry.message), re.compile(entry.program)
         except (InvalidSpecifier, re.error) as error:
-            raise SetupError(f"{where}: bad 'jax' range or 'message' pattern: {error}") from error
+            raise SetupError(f"{where}: bad 'jax' range or regular expression: {error}") from error
         if not entry.reason.strip():
             raise SetupError(f"{where}: needs a reason")
         entries.append(replace(entry, case=str(path.parent / entry.case)))

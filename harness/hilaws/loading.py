@@ -28,7 +28,7 @@ def _execute(name: str, path: Path) -> ModuleType:
 def bundled() -> list[Subject]:
     """The bundled subjects, with the laws that their suites add."""
     if _BUNDLED not in sys.modules:
-        here = Path(__file__).parent
+        here = Path(__file__).resolve().parent
         installed = here / "bundled" / "properties"
         suites = installed if installed.is_dir() else here.parents[1] / "properties"  # editable
         _execute(_BUNDLED, suites / "__init__.py")

@@ -181,7 +181,7 @@ class Model:
                 line = self._line(samples, wrt, nudge or (lambda x: x))
                 inputs = jax.tree.map(nudge or (lambda x: x), samples.inputs)
                 points = [through(line(k * STEPS[order]), inputs) for k in range(-2, 3)]
-                found = [_differences(leaf, order, samples) for leaf in zip(*points)]
+                found = [differences(leaf, order, samples) for leaf in zip(*points)]
             return Expected([want for want, _ in found], [slack for _, slack in found])
 
         return oracle
@@ -219,7 +219,7 @@ def _along(rows: Stack, like: Stack) -> Stack:
     return rows.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def _differences(points: Sequence[Stack], order: int, samples: Samples) -> tuple[Stack, Stack]:
+def differences(points: Sequence[Stack], order: int, samples: Samples) -> tuple[Stack, Stack]:
     """A derivative from five points, with NaN slack where the steps disagree.
 
     They do near a kink or a pole, where no answer is right. The other examples decide.
@@ -233,6 +233,6 @@ def _differences(points: Sequence[Stack], order: int, samples: Samples) -> tuple
     else:
         want = (b + d - 2 * c) / h**2 - fourth / (12 * h**2)
         doubt = (abs(fourth) / 4 + abs(third) * AGREEMENT / 1e-2) / h**2
-    noise = 64 * np.finfo(float).eps * abs(c) / h**order
+    noise = 64 * np.finfo(float).eps * magnitude(c, samples) / h**order
     smooth = per_example(np.all, doubt <= AGREEMENT * magnitude(want, samples) + noise)
     return want, np.where(smooth, noise, np.nan)

@@ -28,6 +28,8 @@ class Options:
     shrink: bool = True
     ledgers: bool = True
     cache: bool = True
+    record: Path | None = None  # where to keep what each check computed
+    only: tuple[str, ...] = ()  # the keys of the cases to run, if not all of them
     source: str = ""  # where a saved case says that its subject can be imported from
     failures: Path | None = Path(".hilaws/failures")  # for saved cases and scripts
 

@@ -8,7 +8,7 @@ from hilaws import shapes
 from hilaws.errors import SetupError
 from hilaws.hivalues import is_inexact
 from hilaws.operands import Dense, Hi, Static, asked_for
-from hilaws.subject import FEATURES, Op, Subject
+from hilaws.subject import FEATURES, Op, Partitioning, Subject
 
 Choices = tuple[int, ...]
 _DERIVATIVES = FEATURES["autodiff"] | {"autodiff"}
@@ -138,6 +138,20 @@ class Outline:
         assert operand.maker
         wanted = [shapes.fill(array.shape, sizes) for array in operand.arrays]
         return shapes.match([array.shape for array in _dense(operand.maker)], wanted)
+
+    def shardable(self, split_only: bool = True) -> list[str]:
+        """The dimensions that the subject's Partitioning names. None may be twice in an array."""
+        partitioning = self.subject.partitioning or Partitioning()
+        names = partitioning.split.split() + ([] if split_only else partitioning.shard.split())
+        uses = [[side.name for side in sides] for sides in self.sides]
+        named = [d for d in self.dims if ("..." if d.startswith("...") else d) in names]
+        return [dim for dim in named if all(used.count(dim) < 2 for used in uses)]
+
+    def takes(self, sizes: shapes.Sizes, choices: Choices) -> bool:
+        """`admits`, for choices that come from a file."""
+        counts = [len(static.choices) for static in self.statics]
+        valid = len(choices) == len(counts) and all(c in range(n) for c, n in zip(choices, counts))
+        return valid and self.admits(sizes, choices)
 
     def admits(self, sizes: shapes.Sizes, choices: Choices) -> bool:
         """Whether the op, and the maker of each of its operands, take this signature."""

@@ -1,6 +1,5 @@
 """Reading a traceback: where an error was raised, and in which of a type's hooks."""
 
-import re
 import traceback
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,12 +7,19 @@ from pathlib import Path
 
 import jax
 
-HOOKS = re.findall(
-    r"\w+",
-    """lo_ty lower_val raise_val str_short expand to_tangent_aval to_ct_aval vspace_zero vspace_add
-    vjp_fwd vjp_bwd_retval jvp lin linearized transpose dec_rank inc_rank batch batch_dim_rule
-    leading_axis_spec shard unshard nospec to_lo from_lo to_tangent_spec to_ct_spec""",
-)
+# The hooks, by the feature that a subject declares unsupported if it goes without them.
+_HOOKS = {
+    "": "lo_ty lower_val raise_val str_short expand vspace_zero vspace_add",
+    "autodiff": "to_tangent_aval to_ct_aval",
+    "grad": "vjp_fwd vjp_bwd_retval",
+    "jvp": "jvp",
+    "linearize": "lin linearized",
+    "remat": "transpose",
+    "vmap": "dec_rank inc_rank batch batch_dim_rule",
+    "scan": "leading_axis_spec",
+    "shard_map": "shard unshard nospec to_lo from_lo to_tangent_spec to_ct_spec",
+}
+FEATURE_OF_HOOK = {hook: feature for feature, hooks in _HOOKS.items() for hook in hooks.split()}
 _SITE = Path(jax.__file__).parents[1]
 _BASE_CLASSES = "jax/_src/hijax.py"
 
@@ -42,6 +48,6 @@ def place_of(error: BaseException) -> Place:
         inherited = _file(frame) == _BASE_CLASSES
         missing = inherited and frames[-1].name in (frame.name, "_must_override")
         own = not _file(frame).startswith("jax/")
-        if frame.name in HOOKS and _file(caller).startswith("jax/") and (own or missing):
+        if frame.name in FEATURE_OF_HOOK and _file(caller).startswith("jax/") and (own or missing):
             return Place(_line(frames[-1]), frame.name, _line(caller), missing)
     return Place(_line(frames[-1]))

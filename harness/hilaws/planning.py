@@ -72,8 +72,8 @@ def _choices(outline: Outline) -> list[Choices]:
     return each + [tuple(map(rng.randrange, counts)) for _ in range(MAX_COMBINATIONS)]
 
 
-def _rows(check: Check) -> Iterator[Row]:
-    for outline in check.outlines():
+def _rows(check: Check, outlines: list[Outline]) -> Iterator[Row]:
+    for outline in outlines:
         variants = check.law.variants(outline)
         for shape, variant, choices in itertools.product(
             check.law.shapes, variants, _choices(outline)
@@ -85,7 +85,7 @@ def _rows(check: Check) -> Iterator[Row]:
                 yield from (replace(row, dim=dim) for dim in reversed(row.dims))
 
 
-def _sizes(row: Row, draw: Draw) -> dict[str, int] | None:
+def sizes_for(row: Row, draw: Draw) -> dict[str, int] | None:
     """Valid sizes of the row's kind: the drawn ones, or multiples of them."""
     dims = row.dims
     if len(dims) > 4:  # keep the arrays small
@@ -130,23 +130,26 @@ def _cover(rows: list[Row], effort: int, draw: Draw) -> Iterator[tuple[Row, dict
     left = [(row, row.features(effort)) for row in rows]
     while left := [(row, features) for row, features in left if features]:
         row, gained = left.pop(max(range(len(left)), key=lambda i: len(left[i][1])))
-        if (sizes := _sizes(row, draw)) is not None:
+        if (sizes := sizes_for(row, draw)) is not None:
             yield row, sizes
             left = [(other, features - gained) for other, features in left]
 
 
-def plan(check: Check, profile: Profile, seed: int) -> list[Case]:
-    law, rows = check.law, list(_rows(check))
+def seed_for(seed: int, check_id: str, key: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{check_id}/{key}".encode()).digest()[:6])
+
+
+def plan(check: Check, outlines: list[Outline], profile: Profile, seed: int) -> list[Case]:
+    law, rows = check.law, list(_rows(check, outlines))
     effort = max(0, EFFORTS.index(law.effort) + profile.effort)
     cases: dict[str, Case] = {}
     for draw in draws(f"{seed}/{check.subject.name}", profile.rounds):
         for row, sizes in _cover(rows, effort, draw):
             key = json.dumps([sizes, row.choices, row.variant])
-            digest = hashlib.sha256(f"{seed}/{check.id}/{key}".encode()).digest()
             examples = profile.examples * {"edges": 2}.get(law.values, 1)
             # Each example of these runs on many devices, or is a whole batch.
             examples //= 4 if row.variant.get("mesh") or row.variant.get("batch") else 1
-            own_seed = int.from_bytes(digest[:6])
+            own_seed = seed_for(seed, check.id, key)
             case = Case(
                 check.id, sizes, row.choices, row.variant, False, own_seed, examples, draw.edges
             )

@@ -1,15 +1,18 @@
 """Laws, and the checks that they make for a subject."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from fnmatch import fnmatchcase
 from importlib import import_module
 from typing import Any, Literal
 
+from hilaws.cases import Case
 from hilaws.errors import SetupError
-from hilaws.outline import Outline, outline
+from hilaws.options import Options
+from hilaws.outline import Outline
 from hilaws.results import FAMILIES
-from hilaws.subject import Op, Subject
+from hilaws.subject import Subject
 from hilaws.trial import Trial
 
 Variants = list[dict[str, Any]]
@@ -30,7 +33,7 @@ class Law:
     shapes: Sequence[str] = ("distinct", "square", "ones", "large", "thin")
     values: Literal["ordinary", "tame", "edges"] = "ordinary"
     eager: bool = True  # whether one more case runs without jit
-    over: Literal["ops", "refusals", "goldens"] = "ops"
+    over: Literal["ops", "refusals", "goldens", "programs"] = "ops"
     ops: Sequence[str] | None = None  # by name; all of them by default
     foundation: bool = False  # when it fails, other failures probably follow from that
 
@@ -65,25 +68,45 @@ def generic_laws() -> list[Law]:
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(ABC):
+    """A law, applied to one op or program of a subject."""
+
     subject: Subject
     law: Law
-    op: Op
 
     @property
     def id(self) -> str:
-        return f"{self.subject.name}/{self.law.name}/{self.op.name}"
-
-    def outlines(self) -> list[Outline]:
-        """The op at each rank that its `...` may take, the most telling first."""
-        first = outline(self.subject, self.op, 1)
-        ranks = (1, 0, 2) if "...0" in first.dims else (0,)
-        return [outline(self.subject, self.op, rank) for rank in ranks]
+        return f"{self.subject.name}/{self.law.name}/{self.target}"
 
     @property
+    @abstractmethod
+    def target(self) -> str: ...
+
+    @property
+    @abstractmethod
     def undeclared(self) -> str | None:
-        family = [self.law.family] * (self.law.over == "ops")
-        return self.outlines()[0].lacks(*family, *self.law.needs)
+        """Why the check can't run on this subject, if it can't."""
+
+    @abstractmethod
+    def cases(self, options: Options) -> list[Case]: ...
+
+    @abstractmethod
+    def trial(self, case: Case, accept: bool = False) -> Trial: ...
+
+    @abstractmethod
+    def fits(self, case: Case) -> bool:
+        """Whether the check, as it is declared now, could be given `case`."""
+
+    @abstractmethod
+    def shrink(self, case: Case, fails: Callable[[Case], bool]) -> Case: ...
+
+    @abstractmethod
+    def controls(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
+        """The same program on the control type, in each style that is worth a try."""
+
+    def on_plain_arrays(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
+        """The same program without hi values, if it might make no sense even so."""
+        return iter(())
 
 
 def selects(pattern: str, check_id: str) -> bool:
@@ -92,14 +115,3 @@ def selects(pattern: str, check_id: str) -> bool:
     family, short = name.split(".", 1)
     forms = (check_id, family, name, short, f"{name}/{op}", f"{short}/{op}")
     return any(fnmatchcase(form, pattern) for form in forms)
-
-
-def checks(subject: Subject) -> Iterator[Check]:
-    """The subject's checks, cheap families first."""
-    for one in sorted(generic_laws() + subject.laws, key=lambda x: FAMILIES.index(x.family)):
-        ops = getattr(subject, one.over)
-        if unknown := set(one.ops or ()) - {op.name for op in ops}:
-            raise SetupError(f"{one.name} is for {min(unknown)!r}, which {subject.name} lacks")
-        for check in (Check(subject, one, op) for op in ops if op.name in (one.ops or [op.name])):
-            if check.undeclared or any(map(one.variants, check.outlines())):
-                yield check

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -10,7 +10,16 @@ import msgspec
 from hilaws.cases import Case
 
 REPORT_FORMAT = 1
-FAMILIES = ("lowering", "invariants", "autodiff", "vmap", "control_flow", "sharding", "shard_map")
+FAMILIES = (
+    "lowering",
+    "invariants",
+    "autodiff",
+    "vmap",
+    "control_flow",
+    "sharding",
+    "shard_map",
+    "programs",
+)
 Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
 
@@ -24,6 +33,7 @@ class Failure:
     control: str = ""  # how the control type fails, if it does so in the same place
     hook: str = ""
     case: Case | None = None
+    program: str = ""  # such as jit(vmap(dequantize))
     setting: str = ""  # the case, in words
     expected: str = ""
     actual: str = ""
@@ -41,9 +51,12 @@ class Result:
     seconds: float = 0.0
     claim: str = ""
     reason: str = ""  # for `undeclared` and `inconclusive`
+    program: str = ""
     foundation: bool = False
     failure: Failure | None = None
     known: tuple[Failure, ...] = ()
+    # For comparing releases: whether each case passed, by its key.
+    outcomes: dict[str, bool] = field(default_factory=dict)
 
     @property
     def broken(self) -> bool:

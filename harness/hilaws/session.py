@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,10 +12,11 @@ from hilaws import jobs, loading
 from hilaws.devices import require_devices
 from hilaws.errors import SetupError
 from hilaws.options import Options
+from hilaws.programs import fuzzing
 from hilaws.results import Result
 from hilaws.tasks import Task, tasks
 
-JOB = msgspec.json.decode(os.environ[jobs.VARIABLE], type=jobs.Job)
+JOB = msgspec.json.decode(Path(os.environ[jobs.VARIABLE]).read_bytes(), type=jobs.Job)
 SOURCES: dict[Any, str] = {}
 
 
@@ -22,8 +24,20 @@ def _tasks() -> list[Task]:
     require_devices()
     for source in JOB.sources or [subject.name for subject in loading.bundled()]:
         SOURCES.update(dict.fromkeys(loading.load(source), source))
+    subjects = list(SOURCES)
+    if JOB.fuzz_seconds:
+        return fuzzing.rounds(subjects, JOB.fuzz_rounds, JOB.fuzz_seconds)
+    # The control's sweep shows what JAX itself can do, whatever the subjects are.
+    control = [] if any(s.name == "control" for s in subjects) else loading.load("control")
+    SOURCES.update(dict.fromkeys(control, "control"))
+    found = [
+        task
+        for task in tasks(subjects + control, JOB.patterns)
+        if task.subject in subjects or "/programs." in task.id
+        if JOB.only is None or task.id in JOB.only
+    ]
     index, count = JOB.shard
-    return tasks(list(SOURCES), JOB.patterns)[index - 1 :: count]
+    return found[index - 1 :: count]
 
 
 def _tasks_or_their_error() -> list[Task]:
@@ -42,4 +56,4 @@ def _tasks_or_their_error() -> list[Task]:
 @pytest.mark.hilaws(tasks=_tasks_or_their_error)
 def test(hilaws_task: Task, hilaws_run: Callable[..., None]) -> None:
     source = SOURCES.get(hilaws_task.subject, "")
-    hilaws_run(hilaws_task, source, JOB.options(source))
+    hilaws_run(hilaws_task, source, JOB.options(hilaws_task.id, source))

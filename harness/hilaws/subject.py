@@ -27,7 +27,10 @@ FEATURES = {
     "control_flow": {"scan"},
     "sharding": {"shard_map"},
     "shard_map": set(),
+    "programs": set(),
+    "refs": set(),
     "empty": set(),
+    "x64": set(),
 }
 MAX_OPERANDS = 12
 
@@ -211,6 +214,7 @@ class Subject:
                     if isinstance(operand, Hi):
                         self._check_hi(op, operand)
         self.maker(Hi())
+        self._check_partitioning(self.partitioning or Partitioning())
         # Paths are relative to the declaring file, so no verdict depends on the working directory.
         stack = (frame.f_globals for frame, _ in traceback.walk_stack(inspect.currentframe()))
         home = next(g for g in stack if g.get("__name__") not in (__name__, "dataclasses"))
@@ -221,6 +225,13 @@ class Subject:
                 object.__setattr__(self, option, (folder / path).resolve())
         if self.goldens and self.golden_dir is None:
             raise SetupError(f"{self.name} has goldens, so it needs golden_dir=")
+
+    def _check_partitioning(self, partitioning: Partitioning) -> None:
+        arrays = [a for op in self.ops for x in op.operands for a in getattr(x, "arrays", [x])]
+        patterns = " ".join(a if isinstance(a, str) else getattr(a, "shape", "") for a in arrays)
+        for name in f"{partitioning.split} {partitioning.shard}".split():
+            if name not in patterns.replace("*", " ").split():
+                raise SetupError(f"no op has a dimension {name!r} for Partitioning to name")
 
     def _check_hi(self, op: Op, operand: Hi) -> None:
         maker = self.maker(operand)

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from hilaws import engine, goldens, ledger, releases
+from hilaws.catalogue import checks, find
 from hilaws.errors import SetupError
 from hilaws.options import Options
-from hilaws.registry import checks, selects
+from hilaws.registry import selects
 from hilaws.results import Failure, Result
 from hilaws.subject import Subject
 
@@ -57,7 +58,7 @@ def _audit_goldens(name: str, subject: Subject, options: Options) -> Result:
 
 
 def audit_entry(name: str, subject: Subject, entry: ledger.Entry, options: Options) -> Result:
-    check = next((c for c in checks(subject) if c.id == entry.saved.check), None)
+    check = find(subject, entry.saved.check)
     if not check or check.undeclared or not entry.applies(check.id, releases.running()):
         problem = f"it matches nothing: its case is for {entry.saved.check}"
     else:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding
 
-from hilaws import comparing, loops, running, shapes, values
+from hilaws import comparing, loops, observations, running, shapes, values
 from hilaws.calls import Call
 from hilaws.cases import Case
 from hilaws.comparing import Oracle, Rule, WrongExample, WrongShapes
@@ -18,7 +18,6 @@ from hilaws.derivatives import floats, in_mode
 from hilaws.devices import explicit_mesh
 from hilaws.hivalues import is_inexact
 from hilaws.models import Model
-from hilaws.operands import Dense
 from hilaws.outline import Choices, Outline
 from hilaws.running import Compiled, Program
 from hilaws.values import Samples
@@ -27,14 +26,14 @@ EAGER_EXAMPLES = 4
 
 
 @lru_cache(maxsize=256)
-def _call(outline: Outline, sizes: Any, choices: Choices) -> tuple[Call, dict[Any, Compiled]]:
+def shared_call(outline: Outline, sizes: Any, choices: Choices) -> tuple[Call, dict[Any, Compiled]]:
     """A signature's call, and the plain programs compiled for it, which laws share."""
     return Call(outline, dict(sizes), choices), {}
 
 
 def forget_programs() -> None:
     """Call this when the type's code may have changed since the last check."""
-    _call.cache_clear()
+    shared_call.cache_clear()
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,20 @@ class Trial:
     examples: int = 0  # how many were judged
     step: Step | None = None
     outputs: list[values.Stack] = field(default_factory=list)
+    text: str = ""  # of a golden program
+
+    def observations(self) -> dict[str, Any]:
+        """What the case computed, for comparing releases."""
+        inputs = jax.tree.leaves(self.step.samples.inputs) if self.step else []
+        found = observations.of_case(self.case.key, inputs, self.outputs)
+        return found | ({observations.TEXT: self.text} if self.text else {})
 
     # The call
 
     @cached_property
     def _shared(self) -> tuple[Call, dict[Any, Compiled]]:
         sizes = tuple((name, self.case.sizes[name]) for name in self.outline.dims)
-        return _call(self.outline, sizes, self.case.choices)
+        return shared_call(self.outline, sizes, self.case.choices)
 
     @property
     def call(self) -> Call:
@@ -103,6 +109,33 @@ class Trial:
 
     def on_mesh(self) -> AbstractContextManager[Any]:
         return jax.set_mesh(self.mesh) if self.mesh else nullcontext()
+
+    def running(self) -> AbstractContextManager[Any]:
+        """The settings of JAX's that the program under test runs with."""
+        return nullcontext()
+
+    def lacks(self, feature: str) -> str | None:
+        return self.outline.lacks(feature)
+
+    @property
+    def settings(self) -> list[str]:
+        """The flags that a script must turn on."""
+        return ["jax_enable_x64"] * self.outline.x64
+
+    @property
+    def program(self) -> str:
+        return ""
+
+    @property
+    def setting(self) -> str:
+        """The case, in words."""
+        arrays = zip(self.outline.arrays, self.call.shapes)
+        words = [f"{x.dtype}{list(self.batch + shape)}" for x, shape in arrays]
+        for (static, names), choice in zip(self.outline.statics.items(), self.case.choices):
+            value = static.choices[choice]
+            words.append(f"{[*names, 'static'][0]}={getattr(value, '__name__', repr(value))}")
+        words += [f"{k}={v}" for k, v in self.variant.items() if k != "batch" and v != []]
+        return ", ".join(words + ["eager"] * self.case.eager)
 
     def jit(self, f: Callable[..., Any]) -> Callable[..., Any]:
         """A fresh `jax.jit(f)`, or `f` itself if this is the law's eager case."""
@@ -145,20 +178,9 @@ class Trial:
             stack[0] = values.from_json(saved, stack[0, ...])
         return stacks
 
-    def _specs(self) -> list[Dense]:
-        """The arrays' declarations, with each bound that names a dimension filled in."""
-        found = []
-        for operand in self.outline.operands:
-            own = self.outline.made_with(operand, self.call.sizes) if operand.maker else None
-            for spec in operand.arrays:
-                if isinstance(spec.high, str):
-                    spec = replace(spec, high=({**self.call.sizes} | (own or {}))[spec.high])
-                found.append(spec)
-        return found
-
     @cached_property
     def _arrays(self) -> Samples:
-        case, specs = self.case, self._specs()
+        case, specs = self.case, self.call.bounded()
         full = [self.batch + shape for shape in self.call.shapes]
         drawn = values.draw_arrays(specs, full, self.kind, case.examples, case.edges, self._rng(0))
         stacks = [
@@ -270,28 +292,33 @@ class Trial:
             samples = samples.take([0, *self._rng(3).permutation(rest)])
         ran = samples if jit else samples.take(slice(examples or EAGER_EXAMPLES))
         self.step = step = Step(program, ran, jit, measure=measure)
-        with self.on_mesh():
-            if jit:
-                results = Compiled(program, ran, self.shardings)(ran)
-            else:
-                results = running.eagerly(program, ran, self.shardings)
-        got = jax.tree.leaves(results)
-        self.outputs += got
-        tolerance = self.outline.op.tolerance or self.outline.subject.tolerance
-        if len(samples.inputs) > 1:  # a derivative
-            precision = max(
-                (jax.numpy.finfo(x.dtype).eps for x in floats([*got, *samples.inputs["arrays"]])),
-                default=0,
-            )
-            rule = Rule(max(tolerance.grad_rtol, 8 * float(precision)), tolerance.atol)
-        else:
-            rule = Rule(tolerance.rtol, tolerance.atol, tolerance.compare)
+        with self.on_mesh(), self.running():
+            compiled = Compiled(program, ran, self.shardings) if jit else None
+
+        def run(inputs: Samples) -> list[values.Stack]:
+            with self.on_mesh(), self.running():
+                results = (
+                    compiled(inputs)
+                    if compiled
+                    else running.eagerly(program, inputs, self.shardings)
+                )
+            self.outputs = self.outputs or jax.tree.leaves(results)
+            return jax.tree.leaves(measure(results, inputs.inputs) if measure else results)
+
         try:
-            got = jax.tree.leaves(measure(results, ran.inputs)) if measure else got
-            self.examples += comparing.compare(got, oracle, samples, rule)
+            got = run(ran)
+            self.examples += comparing.compare(got, oracle, samples, self._rule(samples, run))
         except (WrongExample, WrongShapes) as wrong:
             self.step = replace(step, row=getattr(wrong, "row", 0), wrong=wrong)
             raise
+
+    def _rule(self, samples: Samples, run: Callable[[Samples], list[values.Stack]]) -> Rule:
+        tolerance = self.outline.op.tolerance or self.outline.subject.tolerance
+        if "tangents" not in samples.inputs:
+            return Rule(tolerance.rtol, tolerance.atol, tolerance.compare)
+        arrays = floats([*samples.inputs["arrays"], *samples.inputs["cotangents"]])
+        coarsest = max((float(jax.numpy.finfo(x.dtype).eps) for x in arrays), default=0)
+        return Rule(max(tolerance.grad_rtol, 8 * coarsest), tolerance.atol, rerun=run)
 
     def equals_plain(self, f: Program, mapped: Sequence[Sequence[bool]] | None = None) -> None:
         """Check that `f`, or its derivative in this case's mode, equals the plain program's."""
@@ -302,7 +329,7 @@ class Trial:
         names = running.inputs_of(claim)
         samples = self.samples(names)
         rows = range(len(samples)) if rows is None else rows
-        with self.on_mesh():
+        with self.on_mesh(), self.running():
             for row in rows[:: max(1, len(rows) // 4)] if self.case.eager else rows:
                 self.step = Step(claim, samples, jit=False, row=row)
                 claim(*running.place(samples.example(row), names, self.shardings))

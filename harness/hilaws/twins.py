@@ -2,7 +2,7 @@
 
 import copy
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,19 +20,23 @@ from hilaws.subject import Mapping, Op, Subject, Tolerance
 
 
 def twins(call: Call) -> Iterator[tuple[Subject, Op]]:
-    """The bare control first, then controls that look more like the subject's type to JAX."""
-    try:
-        operands, result = call.types
-        types = [ty for ty in jax.tree.leaves((operands, result)) if isinstance(ty, _jax.HiType)]
-    except Exception:  # the op can't even be traced, which the control can
-        return
-    hi_result = any(isinstance(ty, _jax.HiType) for ty in jax.tree.leaves(result))
-    styles = [Style()]
-    with suppress(Exception):  # a hook that raises here leaves only the bare control
-        styles += _styles_like(types[0])
-    styles.append(Style(ARRAY_ATTRIBUTES, ARRAY_ATTRIBUTES))  # as a type nested in it may be
-    for style in dict.fromkeys(styles):
+    for style in styles_for(lambda: jax.tree.leaves(call.types)):
+        hi_result = any(isinstance(ty, _jax.HiType) for ty in jax.tree.leaves(call.types[1]))
         yield _twin(call, style, hi_result)
+
+
+def styles_for(types: Callable[[], list[Any]]) -> list[Style]:
+    """Controls that look like the first of these hi types to JAX."""
+    try:
+        hi = [ty for ty in types() if isinstance(ty, _jax.HiType)]
+    except Exception:  # the op can't even be traced, which the control can
+        return []
+    styles = [Style()]
+    with suppress(Exception):  # a hook that raises here leaves the bare control
+        styles = _styles_like(hi[0])
+    # A type can hold others, which have attributes of their own.
+    holder = replace(styles[-1], attributes=ARRAY_ATTRIBUTES, value_attributes=ARRAY_ATTRIBUTES)
+    return list(dict.fromkeys([*styles, holder]))
 
 
 def _styles_like(ty: Any) -> list[Style]:

@@ -13,6 +13,7 @@ from hilaws.operands import Dense
 
 Stack = np.ndarray[Any, Any]  # one array for each example, along the first axis
 Rng = np.random.Generator
+MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,12 @@ def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
     x = normal(shape, spec.dtype, rng)
     if low is None and high is None:
         return x
-    if low is None or high is None:
-        inside = (x > (low if high is None else -np.inf)) & (x < (np.inf if high is None else high))
-        return np.where(inside, x, high - abs(x) if low is None else low + abs(x))
-    # Wide bounds only say what the type can hold. Narrow ones are the range to cover.
-    spread = np.where((low < abs(x)) & (abs(x) < high), abs(x), rng.uniform(low, high, shape))
-    wide = high - low > 16 and low < 1 < high
-    return np.where((low < x) & (x < high), x, spread) if wide else rng.uniform(low, high, shape)
+    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    if high - low <= 16 or (np.isfinite(high - low) and not low < 1 < high and not low < -1 < high):
+        return rng.uniform(0.95 * low + 0.05 * high, 0.05 * low + 0.95 * high, shape)
+    # Wide bounds only say what the type can hold. A bound is often a pole, so keep off it.
+    inward = low + MARGIN + abs(x) if abs(low) < abs(high) else high - MARGIN - abs(x)
+    return np.where((low + MARGIN < x) & (x < high - MARGIN), x, inward)
 
 
 def normal(shape: tuple[int, ...], dtype: Any, rng: Rng) -> Stack:

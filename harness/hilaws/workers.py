@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -112,9 +113,10 @@ def run(
     ]
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # those are for the user's own tests
         os.environ.pop(name, None)
-    os.environ[jobs.VARIABLE] = msgspec.json.encode(job).decode()
     listener = _Listener(job, timeout, progress)
-    with contextlib.redirect_stdout(io.StringIO()) as output:
+    with TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
+        os.environ[jobs.VARIABLE] = str(Path(folder, "job.json"))
+        Path(folder, "job.json").write_bytes(msgspec.json.encode(job))
         status = pytest.main(arguments, [listener])
     if listener.interrupted:
         raise KeyboardInterrupt

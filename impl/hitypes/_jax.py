@@ -31,3 +31,9 @@ def with_varying(aval: Any, axes: frozenset[str]) -> Any:
     if jax.__version_info__ < (0, 10):
         return aval.update(vma=axes)
     return aval.update(manual_axis_type=aval.mat.update(varying=axes))
+
+
+def array_type(part: Any) -> Any:
+    """The type of a value's field. Inside a ref, JAX makes values whose fields are refs."""
+    aval = jax.typeof(part)
+    return getattr(aval, "inner_aval", aval)

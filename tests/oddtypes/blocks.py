@@ -98,7 +98,7 @@ class Lookup(HiPrim):
         return self(table, ids), ids
 
     def vjp_bwd_retval(self, ids, cotangent):
-        zeros = jnp.zeros(self.in_avals[0].to_tangent_aval().shape)
+        zeros = jnp.zeros(self.in_avals[0].to_tangent_aval().shape, jnp.float32)
         return zeros.at[ids].add(self.gain * instantiate_zeros(cotangent)), None
 
 

@@ -10,7 +10,7 @@ from hilaws.errors import SetupError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 fine, 1 something broke, 2 could not run, 130 interrupted."""
+    """Exit status: 0 fine, 1 something broke, 2 could not run."""
     args = parser().parse_args(argv)
     # Before anything imports JAX: a subject's module may make an array.
     os.environ["JAX_NUM_CPU_DEVICES"] = "8"
@@ -23,4 +23,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         print("hilaws: interrupted", file=sys.stderr)
-        return 130
+        return 2

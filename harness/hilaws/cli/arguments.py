@@ -11,6 +11,7 @@ SUBJECT = (
     "module:NAME, file.py:NAME or a bundled name such as qarray; "
     "by default those of [tool.hilaws] in pyproject.toml, else the bundled ones"
 )
+SIDE = "a version, installed, latest, a wheel or checkout, or a requirement on jax"
 
 
 def _at_least(low: int) -> Callable[[str], int]:
@@ -47,6 +48,37 @@ def parser() -> argparse.ArgumentParser:
     _selecting(check)
     check.add_argument("--accept", action="store_true", help="write the goldens that differ")
     check.add_argument("-x", "--fail-fast", action="store_true", help="stop at the first failure")
+
+    fuzz = command("fuzz", "checking:fuzz", "search generated programs for one that breaks")
+    _running(fuzz)
+    fuzz.add_argument("--seconds", type=_at_least(1), default=60, help="default: 60")
+    for sub in (check, fuzz):
+        sub.add_argument("--no-ledger", action="store_true", help="let known failures fail")
+
+    upgrade = command("upgrade", "upgrading:upgrade", "say what changes from one JAX to another")
+    upgrade.add_argument("old", metavar="OLD", help=SIDE)
+    upgrade.add_argument("new", metavar="NEW", help="likewise")
+    matrix = command("matrix", "upgrading:matrix", "say what changes across a range of releases")
+    matrix.add_argument("range", metavar="RANGE", help="such as '>=0.11'")
+    for sub in (upgrade, matrix):
+        _running(sub)
+        _selecting(sub)
+        sub.add_argument("--python", help="a version or a path; by default this one, or a 3.12+")
+        sub.add_argument(
+            "--with",
+            dest="extra",
+            action="append",
+            default=[],
+            metavar="REQUIREMENT",
+            help="one more package that the subjects need; may be repeated",
+        )
+
+    merge = command("merge", "upgrading:merge", "join the JSON reports of a run's shards")
+    merge.add_argument("reports", nargs="+", type=Path, metavar="REPORT")
+    merge.add_argument("--json", type=Path, metavar="FILE", help="write the report as JSON")
+    for sub in (upgrade, matrix, merge):
+        sub.add_argument("--markdown", type=Path, metavar="FILE", help="for a pull request")
+        sub.add_argument("--html", type=Path, metavar="FILE", help="one self-contained page")
 
     replay = command("replay", "checking:replay", "run one saved case")
     replay.add_argument("case", type=Path, metavar="CASE")

@@ -1,25 +1,50 @@
 """The commands that run laws on the installed JAX."""
 
+import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from hilaws import files, project, workers
 from hilaws.cli import terminal
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
+from hilaws.results import FAMILIES, Report
 
 MAX_ERRORS = 5
 
 
 def check(args: Namespace) -> int:
     sources = project.sources(args.subjects)
-    job = Job(sources, args.law, args.shard, args.profile, args.seed, args.accept)
-    return _run(job, args, args.fail_fast)
-
-
-def _run(job: Job, args: Namespace, fail_fast: bool = False) -> int:
+    job = Job(
+        sources, args.law, args.shard, args.profile, args.seed, args.accept, not args.no_ledger
+    )
     with terminal.progress("checking") as progress:
-        report, errors = workers.run(job, args.workers, args.timeout, progress, fail_fast)
+        found = workers.run(job, args.workers, args.timeout, progress, args.fail_fast)
+    return _finish(*found, args)
+
+
+def fuzz(args: Namespace) -> int:
+    # A round ends early at a finding, so there are more than the time would need.
+    rounds = (args.workers or workers.default_workers()) * (args.seconds // 10 + 40)
+    sources, started = project.sources(args.subjects), time.monotonic()
+    job = Job(
+        sources,
+        seed=args.seed,
+        ledgers=not args.no_ledger,
+        fuzz_seconds=args.seconds,
+        fuzz_rounds=rounds,
+    )
+    with terminal.progress("fuzzing, seconds") as progress:
+
+        def tick(done: int, total: int) -> None:
+            progress(min(round(time.monotonic() - started), args.seconds), args.seconds)
+
+        report, errors = workers.run(job, args.workers, args.timeout, tick)
+    return _finish(replace(report, profile="fuzz"), errors, args)
+
+
+def _finish(report: Report, errors: list[str], args: Namespace) -> int:
     if report.results or not errors:
         terminal.show(report)
     if errors:  # and no JSON: a report with checks missing could pass for a whole one
@@ -40,7 +65,6 @@ def replay(args: Namespace) -> int:
 
 def laws(args: Namespace) -> int:
     from hilaws.registry import generic_laws  # noqa: PLC0415
-    from hilaws.results import FAMILIES  # noqa: PLC0415
 
     for family in FAMILIES:
         print(f"## {family}\n\n| law | what must hold |\n| --- | --- |")

@@ -33,13 +33,12 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, TimeElapsedColumn(), console=console, transient=True, **quiet) as bar:  # type: ignore[arg-type]
         task = bar.add_task(label, total=None)
 
+        logged = {0, 10}
+
         def update(done: int, total: int) -> None:
             bar.update(task, completed=done, total=total)
-            if (
-                not console.is_terminal
-                and total >= 20
-                and done * 10 // total > (done - 1) * 10 // total
-            ):
+            if not console.is_terminal and total >= 20 and done * 10 // total not in logged:
+                logged.add(done * 10 // total)
                 console.print(f"{label} {done}/{total}", markup=False, highlight=False)
 
         yield update
@@ -55,7 +54,9 @@ def _tables(report: Report) -> Iterator[Table]:
     for result in report.results:
         subject, law, op = result.id.split("/")
         row = cells[subject].setdefault(law.split(".")[0], defaultdict(Counter))
-        row[_NOT_OPS.get(law, op)][result.status] += 1
+        row["(all ops)" if law.startswith("programs.") else _NOT_OPS.get(law, op)][
+            result.status
+        ] += 1
     for subject, rows in cells.items():
         ops = sorted({op for row in rows.values() for op in row}, key=lambda op: (op[0] == "(", op))
         for start in range(0, len(ops), COLUMNS):

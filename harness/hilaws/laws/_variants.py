@@ -17,18 +17,7 @@ def in_modes(op: Outline, *modes: str, **common: object) -> Variants:
 
 def layouts(op: Outline, *, split_only: bool = False) -> Variants:
     """Each shardable dimension on a 1-D mesh, and the first ones on a 2-D mesh."""
-    partitioning = op.subject.partitioning
-    if partitioning is None:
-        return []
-    names = partitioning.split.split() + ([] if split_only else partitioning.shard.split())
-    uses = [[side.name for side in sides] for sides in op.sides]
-    dims = [
-        dim
-        for dim in op.dims
-        if dim.rstrip("0123456789" if dim.startswith("...") else "") in names
-        and all(used.count(dim) < 2 for used in uses)
-    ]
-    if not dims:
+    if not (dims := op.shardable(split_only)):
         return []
     grid = {"i": 2, "j": 4}
     both = {dims[0]: ["i"], dims[-1]: ["j"]} if dims[1:] else {dims[0]: ["i", "j"]}

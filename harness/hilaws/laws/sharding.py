@@ -138,7 +138,7 @@ def matches_its_golden(t: Trial) -> None:
     """A named program has the types, collectives and jaxpr text that were accepted."""
 
     def claim(arrays: Arrays) -> None:
-        text = goldens.render(t.call.apply, jax.jit(t.call.operands)(arrays))
-        goldens.verify(t.outline.subject, t.outline.op.name, text, t.accept)
+        t.text = goldens.render(t.call.apply, jax.jit(t.call.operands)(arrays))
+        goldens.verify(t.outline.subject, t.outline.op.name, t.text, t.accept)
 
     t.holds_once(claim)

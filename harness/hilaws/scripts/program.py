@@ -29,13 +29,13 @@ def script_for(trial: Trial, step: Step, title: str) -> str:
     arguments = ", ".join(f"inputs[{name!r}]" for name in names)
     lines += ["}", f"result = {f'jax.jit({program})' if step.jit else program}({arguments})"]
     body = "\n".join(lines)
-    if shardings:
+    if trial.mesh and step.sharded:
         body = f"with jax.set_mesh({source.expression(trial.mesh)}):\n" + textwrap.indent(
             body, "    "
         )
     ending = _assertion(source, step)
     settings = ["jax.config.update('jax_num_cpu_devices', 8)"] * bool(trial.mesh)
-    settings += ["jax.config.update('jax_enable_x64', True)"] * trial.outline.x64
+    settings += [f"jax.config.update({name!r}, True)" for name in trial.settings]
     imports, _, definitions = source.text().partition("\n\n\n")
     header = repr(f"{title} Written for JAX {jax.__version__}.")
     parts = [f"{header}\n\n{imports}", "\n".join(settings), definitions, body + ending]

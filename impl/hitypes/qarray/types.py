@@ -115,7 +115,7 @@ class QArrayTy(DenseLike):
 
 
 def _typeof(value: QArray) -> QArrayTy:
-    return QArrayTy(jax.typeof(value.qvalue).update(dtype=np.dtype("float32")))
+    return QArrayTy(_jax.array_type(value.qvalue).update(dtype=np.dtype("float32")))
 
 
 _jax.register_hitype(QArray, _typeof)

@@ -1,0 +1,60 @@
+"""The commands that compare JAX releases."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from hilaws import files, merging, project
+from hilaws.cli import terminal
+from hilaws.errors import SetupError
+from hilaws.jobs import Job
+from hilaws.results import Report
+from hilaws.upgrade import comparisons, environments, rendering, uv
+from hilaws.upgrade.comparisons import Runner
+from hilaws.upgrade.reports import Comparison
+
+
+def upgrade(args: Namespace) -> int:
+    return _compare(args, lambda runner: comparisons.upgrade(runner, args.old, args.new))
+
+
+def matrix(args: Namespace) -> int:
+    try:
+        wanted = SpecifierSet(args.range)
+    except InvalidSpecifier as error:
+        raise SetupError(f"{args.range!r} is no range of releases, such as '>=0.11'") from error
+    return _compare(args, lambda runner: comparisons.matrix(runner, wanted))
+
+
+def merge(args: Namespace) -> int:
+    report = merging.merge(args.reports)
+    if not isinstance(report, Report):
+        return _report(args, report)
+    if args.markdown or args.html:
+        raise SetupError("--markdown and --html are for the reports of upgrade and matrix")
+    terminal.show(report)
+    if args.json:
+        files.write(args.json, report.to_json())
+    return 0 if report.ok else 1
+
+
+def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
+    sources = project.sources(args.subjects)
+    job = Job(sources, args.law, args.shard, args.profile, args.seed, shrink=False)
+    builder = environments.Builder(uv.python(args.python), args.extra)
+    environments.prune()
+    with tempfile.TemporaryDirectory(prefix="hilaws-") as scratch:
+        comparison = compare(Runner(job, builder, Path(scratch), args.workers, args.timeout))
+    return _report(args, comparison)
+
+
+def _report(args: Namespace, comparison: Comparison) -> int:
+    print(rendering.text(comparison))
+    formats = {"json": Comparison.to_json, "markdown": rendering.markdown, "html": rendering.html}
+    for option, render in formats.items():
+        if path := getattr(args, option):
+            files.write(path, render(comparison))
+    return comparison.status

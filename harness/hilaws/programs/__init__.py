@@ -1,0 +1,1 @@
+"""Generated programs: graphs of a subject's ops, wrapped in JAX's transformations."""

@@ -1,0 +1,325 @@
+"""The transformations. To add one, write one function here.
+
+Each takes `g`, a function from `(dense, state)` to `(score, state)`, and a value `x` for
+it. It returns what `g(x)` does, by way of some transformation of JAX's, or else, if it has
+`order=1`, the score's derivative along the tangents. Where the role keeps hi values from
+going in or coming out, `state` is empty.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import P, lax
+from jax.custom_derivatives import SymbolicZero
+
+from hilaws import _jax
+from hilaws.derivatives import inner, merge, pick
+from hilaws.programs.context import Context
+from hilaws.programs.specs import Role
+
+ALL: tuple[Role, ...] = ("through", "argument", "closure", "inside")
+OPEN: tuple[Role, ...] = ("through", "argument", "inside")
+
+
+@dataclass(frozen=True)
+class Transformation:
+    apply: Callable[[Context, Any, Any], Any]
+    roles: tuple[Role, ...] = ALL  # the first is the one that the sweep of pairs uses
+    needs: tuple[str, ...] = ()
+    order: int = 0
+    paired: bool = True  # False for an option of another one, which only `fuzz` composes
+    mesh: bool = False
+    outermost: bool = False  # it takes no tracers
+
+
+TRANSFORMATIONS: dict[str, Transformation] = {}
+
+
+def transformation(*args: Any, **options: Any) -> Callable[[Any], Any]:
+    def register(apply: Any) -> Any:
+        TRANSFORMATIONS[apply.__name__] = Transformation(apply, *args, **options)
+        return apply
+
+    return register
+
+
+@transformation()
+def jit(c: Context, g: Any, x: Any) -> Any:
+    return jax.jit(g)(x)
+
+
+@transformation(("through", "argument"), paired=False)
+def jit_donating(c: Context, g: Any, x: Any) -> Any:
+    spare = [jnp.copy(array) for array in x[0]]
+    return jax.jit(g, donate_argnums=0)((spare, c.graph.enter([jnp.copy(a) for a in x[0]])))
+
+
+@transformation(paired=False, outermost=True)
+def jit_ahead_of_time(c: Context, g: Any, x: Any) -> Any:
+    return jax.jit(g).lower(x).compile()(x)
+
+
+@transformation(("inside", "through", "argument", "closure"))
+def export(c: Context, g: Any, x: Any) -> Any:
+    return jax.export.export(jax.jit(g))(x).call(x)
+
+
+@transformation()
+def eval_shape(c: Context, g: Any, x: Any) -> Any:
+    score, state = g(x)
+    return score.reshape(jax.eval_shape(g, x)[0].shape), state
+
+
+@transformation(("through",), paired=False)
+def device_put(c: Context, g: Any, x: Any) -> Any:
+    return g(jax.device_put(x))
+
+
+@transformation(("through",), needs=("refs",))
+def ref(c: Context, g: Any, x: Any) -> Any:
+    refs = [jax.new_ref(value) for value in x[1]]
+    score, state = g((x[0], [jax.ref.get(r) for r in refs]))
+    for r, value in zip(refs, state):
+        jax.ref.set(r, ..., value)
+    return score, [jax.ref.get(r) for r in refs]
+
+
+@transformation(("inside", "through"))
+def stop_gradient(c: Context, g: Any, x: Any) -> Any:
+    score, state = g(x)
+    frozen = lax.stop_gradient(x[1]) if x[1] else c.graph.enter(lax.stop_gradient(x[0]))
+    return score + (c.total(frozen) - lax.stop_gradient(c.total(frozen))), state
+
+
+@transformation()
+def remat(c: Context, g: Any, x: Any) -> Any:
+    return jax.checkpoint(g)(x)
+
+
+# Batching
+
+
+def with_decoy(dense: Any) -> list[Any]:
+    """Two examples, of which the second is the real one."""
+    return [jnp.stack([lax.stop_gradient(array), array]) for array in dense]
+
+
+@transformation(OPEN, needs=("vmap",))
+def vmap(c: Context, g: Any, x: Any) -> Any:
+    dense = with_decoy(x[0])
+    state = jax.vmap(c.graph.enter, 0, c.mapping_specs, axis_size=2)(dense) if x[1] else []
+    specs = c.mapping_specs if state else []
+    out_axes = (0, specs if c.role == "through" else [])
+    scores, _ = jax.vmap(g, ((0, specs),), out_axes, axis_size=2)((dense, state))
+    return scores[1], x[1] if c.role == "through" else []
+
+
+@transformation(("through", "argument", "closure"), needs=("vmap",), paired=False)
+def vmap_unbatched(c: Context, g: Any, x: Any) -> Any:
+    out_axes = (0, c.mapping_specs if c.role == "through" else [])
+    scores, _ = jax.vmap(lambda _, x: g(x), (0, None), out_axes)(jnp.arange(2), x)
+    return scores[1], x[1] if c.role == "through" else []
+
+
+# Control flow
+
+
+def step(g: Any, x: Any) -> Any:
+    score, state = g(x)
+    return (x[0], state or x[1]), score
+
+
+def blank(x: Any) -> Any:
+    """A zero with the type of a score, which varies over the mesh if the arrays do."""
+    return lax.stop_gradient(0 * x[0][-1].real.sum().astype("float32"))
+
+
+def finish(c: Context, score: Any, x: Any) -> Any:
+    return score, x[1] if c.role == "through" else []
+
+
+@transformation(needs=("control_flow",))
+def scan(c: Context, g: Any, x: Any) -> Any:
+    x, scores = lax.scan(lambda x, _: step(g, x), x, length=2)
+    return finish(c, scores[1], x)
+
+
+@transformation(("argument",), needs=("scan",), paired=False)
+def scan_over(c: Context, g: Any, x: Any) -> Any:
+    dense = with_decoy(x[0])
+    _, states = lax.scan(lambda _, one: (None, c.graph.enter(one)), None, dense, length=2)
+    _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=2)
+    return scores[1], []
+
+
+@transformation(needs=("control_flow",))
+def while_loop(c: Context, g: Any, x: Any) -> Any:
+    start: Any = (0, x, blank(x))
+    _, x, score = lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, *step(g, s[1])), start)
+    return finish(c, score, x)
+
+
+@transformation(needs=("control_flow",))
+def fori_loop(c: Context, g: Any, x: Any) -> Any:
+    x, score = lax.fori_loop(0, 2, lambda _, s: step(g, s[0]), (x, blank(x)))
+    return finish(c, score, x)
+
+
+def other_branch(c: Context) -> Any:
+    return lambda x: (blank(x), c.graph.enter(x[0]) if c.role == "through" else [])
+
+
+@transformation(needs=("control_flow",))
+def cond(c: Context, g: Any, x: Any) -> Any:
+    return lax.cond(blank(x) < 1, g, other_branch(c), x)
+
+
+@transformation(("through",), needs=("control_flow",), paired=False)
+def cond_forwarding(c: Context, g: Any, x: Any) -> Any:
+    return lax.cond(blank(x) < 1, lambda x: (g(x)[0], x[1]), lambda x: (blank(x), x[1]), x)
+
+
+@transformation(needs=("control_flow",))
+def switch(c: Context, g: Any, x: Any) -> Any:
+    return lax.switch(1 + blank(x).astype("int32"), [other_branch(c), g, other_branch(c)], x)
+
+
+# Derivatives
+
+
+def split(c: Context, g: Any, x: Any) -> Any:
+    """`g` on the differentiable part of `x`, that part, its making from arrays, and a tangent."""
+    dense, state = x
+
+    def h(part: Any) -> Any:
+        return g((merge(dense, c.wrt, part[0]), part[1]))
+
+    def made(moved: Any) -> Any:
+        return moved, c.graph.enter(merge(dense, c.wrt, moved)) if state else []
+
+    return h, (pick(dense, c.wrt), state), made, pick(dense[c.count :], c.wrt)
+
+
+def forward(c: Context, g: Any, x: Any, push: Any) -> Any:
+    h, part, made, along = split(c, g, x)
+    (_, state), (slope, _) = push(h, part, jax.jvp(made, [part[0]], [along])[1])
+    return slope, state
+
+
+def backward(c: Context, g: Any, x: Any, gradient: Any) -> Any:
+    h, part, made, along = split(c, g, x)
+    cotangent, state = gradient(h, part)
+    (gradients,) = jax.vjp(made, part[0])[1](cotangent)
+    return inner(gradients, along).astype("float32"), state
+
+
+@transformation(OPEN, needs=("jvp",), order=1)
+def jvp(c: Context, g: Any, x: Any) -> Any:
+    return forward(c, g, x, lambda h, part, tangent: jax.jvp(h, [part], [tangent]))
+
+
+@transformation(OPEN, needs=("jvp", "linearize"), order=1)
+def linearize(c: Context, g: Any, x: Any) -> Any:
+    def push(h: Any, part: Any, tangent: Any) -> Any:
+        result, linear = jax.linearize(h, part)
+        return result, linear(tangent)
+
+    return forward(c, g, x, push)
+
+
+@transformation(OPEN, needs=("grad",), order=1)
+def grad(c: Context, g: Any, x: Any) -> Any:
+    return backward(c, g, x, lambda h, part: jax.grad(h, has_aux=True)(part))
+
+
+@transformation(OPEN, needs=("grad",), order=1)
+def vjp(c: Context, g: Any, x: Any) -> Any:
+    def gradient(h: Any, part: Any) -> Any:
+        score, back, state = jax.vjp(h, part, has_aux=True)
+        return *back(jnp.ones_like(score)), state
+
+    return backward(c, g, x, gradient)
+
+
+@transformation(("inside", "argument"), needs=("jvp", "grad"), order=1)
+def jacfwd(c: Context, g: Any, x: Any) -> Any:
+    return backward(c, g, x, lambda h, part: jax.jacfwd(h, has_aux=True)(part))
+
+
+@transformation(("inside", "argument"), needs=("grad",), order=1)
+def jacrev(c: Context, g: Any, x: Any) -> Any:
+    return backward(c, g, x, lambda h, part: jax.jacrev(h, has_aux=True)(part))
+
+
+@transformation()
+def custom_jvp(c: Context, g: Any, x: Any) -> Any:
+    f = jax.custom_jvp(g)
+    f.defjvp(lambda primals, tangents: jax.jvp(g, primals, tangents))
+    return f(x)
+
+
+def with_own_vjp(g: Any, x: Any, **options: Any) -> Any:
+    """The rule is `g`'s own, with `x` and so its hi values as the residual."""
+
+    def is_zero(leaf: Any) -> bool:
+        return isinstance(leaf, SymbolicZero)
+
+    def fwd(_: str, x: Any) -> Any:
+        if options.get("symbolic_zeros"):
+            x = jax.custom_derivatives.custom_vjp_primal_tree_values(x)
+        return g(x), x
+
+    def bwd(_: str, x: Any, cotangent: Any) -> Any:
+        full = jax.tree.map(lambda t: _jax.zeros(t.aval) if is_zero(t) else t, cotangent)
+        return jax.vjp(g, x)[1](full)
+
+    f = jax.custom_vjp(lambda _, x: g(x), nondiff_argnums=(0,))
+    f.defvjp(fwd, bwd, **options)
+    return f("static", x)
+
+
+@transformation()
+def custom_vjp(c: Context, g: Any, x: Any) -> Any:
+    return with_own_vjp(g, x)
+
+
+@transformation(OPEN, paired=False)
+def custom_vjp_symbolic_zeros(c: Context, g: Any, x: Any) -> Any:
+    return with_own_vjp(g, x, symbolic_zeros=True)
+
+
+@transformation(OPEN, paired=False)
+def custom_vjp_optimize_remat(c: Context, g: Any, x: Any) -> Any:
+    return with_own_vjp(g, x, optimize_remat=True)
+
+
+# Sharding
+
+
+@transformation(("through", "inside"), needs=("sharding",), mesh=True)
+def sharding(c: Context, g: Any, x: Any) -> Any:
+    dense = [jax.reshard(a, spec) for a, spec in zip(x[0], c.array_specs)] + x[0][
+        len(c.array_specs) :
+    ]
+    score, _ = g((dense, c.graph.enter(dense) if x[1] else []))
+    return score, x[1]
+
+
+@transformation(needs=("shard_map",), mesh=True)
+def shard_map(c: Context, g: Any, x: Any) -> Any:
+    specs = c.replicated_specs if x[1] else []
+    out_specs = (P(), specs if c.role == "through" else [])
+    return jax.shard_map(g, in_specs=((P(), specs),), out_specs=out_specs)(x)
+
+
+@transformation(("inside",), needs=("shard_map",), paired=False, mesh=True)
+def shard_map_varying(c: Context, g: Any, x: Any) -> Any:
+    def each(dense: Any) -> Any:
+        score, _ = g(([array[0] for array in dense], []))
+        return lax.psum(score * lax.axis_index("i"), "i")
+
+    dense = [jax.reshard(array, P("i")) for array in with_decoy(x[0])]
+    return jax.shard_map(each, in_specs=P("i"), out_specs=P())(dense), []

@@ -1,0 +1,1 @@
+"""Running the same cases on several JAX releases, and reporting what changed."""

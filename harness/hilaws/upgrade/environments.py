@@ -1,0 +1,125 @@
+"""Cached environments that differ in jax and jaxlib, and in as little else as possible."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import metadata, util
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from hilaws import files, project
+from hilaws.cache import cache_dir
+from hilaws.errors import SetupError
+from hilaws.upgrade import uv
+
+KEEP_DAYS = 30
+JAX = ("jax", "jaxlib")
+# The comparison itself runs outside the environments.
+NOT_NEEDED = ("jax", "uv", "filelock", "jinja2")
+
+
+def requirement_for(side: str) -> str:
+    """A side is a version, `installed`, `latest`, a path, or a requirement on jax."""
+    if side in ("installed", "latest"):
+        return f"jax=={metadata.version('jax')}" if side == "installed" else "jax"
+    try:
+        return f"jax=={Version(side)}"
+    except InvalidVersion:
+        if Path(side).exists():
+            return f"jax @ {Path(side).resolve().as_uri()}"
+    try:
+        if Requirement(side).name == "jax":
+            return side
+    except InvalidRequirement:
+        pass
+    raise SetupError(f"{side!r} is no version, file, folder or requirement on jax")
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    pins: list[str]
+
+
+@dataclass
+class Builder:
+    """Ask for the newest release first: its needs are the highest, and the rest then follow."""
+
+    interpreter: str
+    extra: Sequence[str]
+    preferred: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        installed = (
+            f"{d.name.lower().replace('_', '-')}=={d.version}" for d in metadata.distributions()
+        )
+        self.preferred = {uv.name_of(pin): pin for pin in installed}
+        self.pyproject = project.pyproject()
+        self.table = files.read_toml(self.pyproject) if self.pyproject else {}
+        if self.table.get("project", {}).get("name") == "hilaws":  # which is on the path already
+            self.table = {}
+
+    def _pins(self, requirement: str) -> list[str]:
+        own = [
+            r for r in metadata.requires("hilaws") or () if Requirement(r).name not in NOT_NEEDED
+        ]
+        found = uv.resolve(self.interpreter, [requirement])
+        jax = [pin for pin in found if uv.name_of(pin) in JAX]
+        theirs = [self.pyproject] if self.pyproject and "project" in self.table else []
+        pins = uv.resolve(
+            self.interpreter,
+            [*jax, *own, *self.extra],
+            *theirs,
+            *("--no-emit-package", "hilaws"),
+            overrides=[*jax, "hilaws; sys_platform == 'none'"],
+            preferred=list(self.preferred.values()),
+        )
+        self.preferred |= {uv.name_of(pin): pin for pin in pins}
+        return pins
+
+    def build(self, requirement: str) -> Environment:
+        pins = self._pins(requirement)
+        root = self.pyproject.parent if self.pyproject and "build-system" in self.table else None
+        key = repr((os.path.realpath(self.interpreter), pins, root))
+        folder = cache_dir() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
+        python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        install = "pip", "install", "--python", python, "--no-deps"
+        with FileLock(folder.with_suffix(".lock")):
+            ready = folder / "ready"  # written last, so an interrupted install starts afresh
+            if not (ready.exists() and python.exists()):
+                shutil.rmtree(folder, ignore_errors=True)
+                uv.run("venv", "--no-project", "--python", self.interpreter, folder)
+                uv.run(*install, "--requirements", "-", given="\n".join(pins))
+            # What comes from this machine can change under the same name.
+            local = [pin for pin in pins if "file:" in pin] + (
+                [f"-e {root.as_uri()}"] if root else []
+            )
+            if local:
+                ready.unlink(missing_ok=True)
+                uv.run(*install, "--reinstall", "--requirements", "-", given="\n".join(local))
+            ready.touch()
+        return Environment(python, pins)
+
+    def path(self, folder: Path) -> list[str]:
+        """A PYTHONPATH with links, made in `folder`, to the running hilaws."""
+        for package in ("hilaws", "hitypes"):
+            spec = util.find_spec(package)
+            assert spec and spec.origin
+            if not (folder / package).exists():
+                (folder / package).symlink_to(Path(spec.origin).parent, target_is_directory=True)
+        source = [self.pyproject.parent / "src"] if self.pyproject else []
+        return [*map(str, [folder, *source]), *filter(None, [os.environ.get("PYTHONPATH")])]
+
+
+def prune() -> None:
+    for ready in (cache_dir() / "environments").glob("*/ready"):
+        if ready.stat().st_mtime < time.time() - KEEP_DAYS * 86400:
+            ready.unlink(missing_ok=True)
+            shutil.rmtree(ready.parent, ignore_errors=True)

@@ -1,0 +1,107 @@
+"""What a comparison of releases found, as data."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import msgspec
+
+from hilaws.results import REPORT_FORMAT, Failure, Report, Result
+
+Kind = Literal["api", "regression", "numeric", "text", "fixed"]
+KINDS: tuple[Kind, ...] = ("api", "regression", "numeric", "text", "fixed")  # worst first
+Api = dict[str, str]  # each name in hijax, and each hook, with its signature or kind
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str  # as the user gave it
+    # `unimportable`: the subject fails to import. `unknown`: it won't install, or can't finish.
+    state: Literal["checked", "unimportable", "unknown"]
+    problem: str = ""
+    jax: str = ""
+    python: str = ""
+    packages: list[str] = field(default_factory=list)
+    api: Api = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.jax if self.jax and self.name in ("installed", "latest") else self.name
+
+    @property
+    def doubt(self) -> str:
+        """Why this side can't vouch for anything, if it can't."""
+        lost = [r.id for r in self.results if r.failure and r.failure.error in ("Crash", "Timeout")]
+        if self.state != "checked":
+            return self.problem
+        if Report(jax=self.jax, results=self.results).checked_nothing:
+            return "nothing was checked"
+        return f"{lost[0]} crashed or hung" if lost else ""
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    kind: Kind
+    old: str
+    new: str
+    first_release: str
+    cause: str  # changes with the same kind, cause and first release are shown as one
+    summary: str
+    program: str = ""
+    cases: tuple[str, ...] = ()  # the keys of the cases that changed
+    unknown_releases: tuple[str, ...] = ()  # before `first_release`, and possibly the first
+    failure: Failure | None = None
+    script: str = ""
+    diff: str = ""
+    advice: str = ""
+    values: int = 0
+    changed_values: int = 0
+    max_ulps: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    format: int = REPORT_FORMAT
+    verdict: str = ""
+    seed: int = 0
+    profile: str = ""
+    shard: tuple[int, int] = (1, 1)
+    changes: list[Change]
+    sides: list[Side]
+
+    @property
+    def status(self) -> int:
+        """The exit status."""
+        if any(change.kind in ("api", "regression") for change in self.changes):
+            return 1
+        return 2 if any(side.doubt for side in self.sides) else 0
+
+    def groups(self) -> list[list[Change]]:
+        """The changes by cause, worst first, each group led by its simplest program."""
+        found: dict[tuple[int, str, str], list[Change]] = {}
+        for change in self.changes:
+            key = KINDS.index(change.kind), change.first_release, change.cause
+            found.setdefault(key, []).append(change)
+        groups = [group for _, group in sorted(found.items(), key=lambda item: item[0][0])]
+        return [sorted(g, key=lambda c: (not c.program, c.program.count("("))) for g in groups]
+
+    def concluded(self) -> "Comparison":
+        counts = [(kind, sum(g[0].kind == kind for g in self.groups())) for kind in KINDS]
+        found = ", ".join(f"{n} {kind}" for kind, n in counts if n)
+        parts = [f"{found} (by cause)" if found else "no change"]
+        parts += [
+            f"{side.label}: {side.doubt.splitlines()[0]}"
+            for side in self.sides
+            if side.doubt and side.state != "unimportable"
+        ]
+        if failing := set.intersection(
+            *({r.id for r in side.results if r.broken} for side in self.sides)
+        ):
+            parts.append(f"{len(failing)} checks fail on every release")
+        word = ("safe", "NOT SAFE", "UNKNOWN")[self.status]
+        verdict = f"JAX {self.sides[0].label} to {self.sides[-1].label}: {word}; {'; '.join(parts)}"
+        return replace(self, verdict=verdict)
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"

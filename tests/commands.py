@@ -1,0 +1,44 @@
+"""Running hilaws as a user does: in a process and a folder of its own."""
+
+import os
+import subprocess
+import sys
+
+HILAWS = [sys.executable, "-m", "hilaws"]
+ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "PYTEST_"))}
+WITHOUT_HILAWS = """
+import runpy, sys
+sys.modules.update(hilaws=None, hitypes=None)
+runpy.run_path(sys.argv[1])
+"""
+DECLARATION = """
+import os, time
+from hilaws import *
+from hilaws.control import box, unbox
+
+def double(value):
+    return {body}
+
+SUBJECT = Subject("mine", make=box, view=unbox, ops=[
+    Op(box, Dense("n"), model=lambda x: x),
+    Op(double, Hi("n"), model=lambda x: {model}),
+])
+"""
+
+
+def declare(folder, body="2 * unbox(value)", model="2 * x"):
+    (folder / "mine.py").write_text(DECLARATION.format(body=body, model=model))
+    return "mine.py:SUBJECT"
+
+
+def run(folder, *command, **variables):
+    environment = ENVIRONMENT | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def hilaws(folder, *arguments, **variables):
+    return run(folder, *HILAWS, *arguments, **variables)
+
+
+def script(path):
+    return run(os.path.dirname(path), sys.executable, "-c", WITHOUT_HILAWS, str(path))

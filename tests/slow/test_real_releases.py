@@ -1,0 +1,109 @@
+"""`hilaws upgrade` on real releases, from the configured index."""
+
+import json
+import re
+import socket
+import subprocess
+import time
+
+import pytest
+
+from .. import commands
+from ..test_guide import FILES
+
+PYPROJECT = """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "diagonal"
+version = "1"
+dependencies = ["jax==0.10.0", "jaxlib==0.10.0", "six"]
+
+[tool.hatch.build.targets.wheel]
+sources = ["lib"]
+only-include = ["lib"]
+
+[tool.hilaws]
+subjects = ["laws.py:DIAGONAL"]
+"""
+
+
+def upgrade(folder, *arguments, **variables):
+    done = commands.hilaws(folder, "upgrade", *arguments, "--json", "report.json", **variables)
+    assert done.returncode in (0, 1), done.stderr
+    return done.returncode, json.loads((folder / "report.json").read_text())["changes"]
+
+
+def project(folder, old, new):
+    """The guide's type, in a project that pins JAX and has a layout and a need of its own."""
+    (folder / "lib").mkdir(exist_ok=True)
+    (folder / "pyproject.toml").write_text(PYPROJECT)
+    (folder / "laws.py").write_text(FILES["laws.py"])
+    source = re.sub(old, new, FILES["diagonal.py"])
+    (folder / "lib" / "diagonal.py").write_text("import six\n" + source)
+
+
+def test_eager_shard_map_is_a_regression_of_jax_s(tmp_path):
+    status, changes = upgrade(tmp_path, "0.12.0.1", "0.12.2", "qarray", "--law", "runs_eagerly")
+    regressions = [change for change in changes if change["kind"] == "regression"]
+    assert status == 1
+    assert {(c["first_release"], c["failure"]["blame"]) for c in regressions} == {("0.12.1", "jax")}
+    assert "shard_map" in regressions[0]["script"]
+
+
+def test_a_hi_carry_in_jitted_scan_is_fixed(tmp_path):
+    status, changes = upgrade(
+        tmp_path, "0.11.0", "0.11.1", "control", "--law", "scan-through-jitted"
+    )
+    assert (status, [change["kind"] for change in changes]) == (0, ["fixed"])
+    assert changes[0]["program"].startswith("jit(scan(")
+
+
+def test_the_new_printing_of_primitives_is_text(tmp_path):
+    status, changes = upgrade(tmp_path, "0.11.2", "0.12.0.1", "qarray", "--law", "*golden")
+    assert (status, {(c["kind"], c["first_release"]) for c in changes}) == (0, {("text", "0.12.0")})
+
+
+def test_a_renamed_base_class_is_one_api_change(tmp_path):
+    project(tmp_path, r"\bHiPrim\b", "VJPHiPrimitive")
+    status, (change,) = upgrade(tmp_path, "0.11.1", "0.11.2", "--law", "lowering")
+    assert (status, change["kind"], change["id"]) == (1, "api", "VJPHiPrimitive")
+    assert change["summary"].endswith("use HiPrim")
+
+
+def test_a_division_by_127_changes_bits_and_the_project_is_never_stale(tmp_path):
+    arguments = "0.12.0.1", "0.12.2", "--law", "eager_equals_jit"
+    project(tmp_path, r"None\] \* x", "None] * x")
+    assert upgrade(tmp_path, *arguments) == (0, [])
+    project(tmp_path, r"None\] \* x", "None] * 127.0 * x / 127.0")
+    status, changes = upgrade(tmp_path, *arguments)
+    assert (status, {(c["kind"], c["first_release"]) for c in changes}) == (
+        0,
+        {("numeric", "0.12.1")},
+    )
+    assert all(0 < c["changed_values"] < c["values"] and c["max_ulps"] <= 4 for c in changes)
+
+
+@pytest.mark.parametrize("failure", ["no such version", "no index", "interrupted"])
+def test_the_run_after_a_failed_one_works(tmp_path, failure):
+    cache = {"HILAWS_CACHE_DIR": str(tmp_path / "cache")}
+    arguments = ["installed", "installed", "control", "--law", "matches_the_model/box"]
+    if failure == "interrupted":
+        command = [*commands.HILAWS, "upgrade", *arguments]
+        with subprocess.Popen(command, cwd=tmp_path, env=commands.ENVIRONMENT | cache) as process:
+            while process.poll() is None and not any(tmp_path.glob("cache/*/*/pyvenv.cfg")):
+                time.sleep(0.001)
+            process.send_signal(2)
+        assert process.returncode == 2
+    else:
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            index = {
+                "UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+            }
+            new, variables = ("0.9.99", {}) if failure == "no such version" else ("0.12.2", index)
+            done = commands.hilaws(tmp_path, "upgrade", "0.9.2", new, **cache, **variables)
+        assert (done.returncode, f"cannot install JAX {new}" in done.stderr) == (2, True)
+    assert upgrade(tmp_path, *arguments, **cache) == (0, [])

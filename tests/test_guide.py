@@ -1,0 +1,53 @@
+"""The guide's code does what the guide says."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from . import commands
+
+GUIDE = (Path(__file__).parents[1] / "docs" / "guide.md").read_text()
+FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def test_the_first_declaration_is_short():
+    assert len(FILES["laws.py"].splitlines()) <= 15
+
+
+def test_the_type_is_green_under_pytest(folder):
+    done = commands.run(folder, sys.executable, "-m", "pytest", "-q", "-k", "not each_pair")
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"JAX [\d.]+: \d{3} passed, \d+ known, \d+ undeclared;", done.stdout)
+
+
+def test_the_project_s_subject_is_found_from_a_subfolder(folder):
+    (folder / "docs").mkdir()
+    done = commands.hilaws(folder / "docs", "check", "--law", "entries_are_kept_exactly", "-n", "1")
+    assert (done.returncode, ": 1 passed;" in done.stdout) == (0, True), done.stderr
+
+
+def test_the_seeded_fault_is_shown_once_and_replays(folder):
+    right, wrong = re.search(r"Change `(.*?)` to `(.*?)`", GUIDE).groups()
+    (folder / "diagonal.py").write_text(FILES["diagonal.py"].replace(right, wrong))
+    done = commands.hilaws(folder, "check", "laws.py:DIAGONAL", "--law", "*finite_differences")
+    assert done.returncode == 1
+    assert done.stdout.count("FAILED diagonal/autodiff.grad_matches") == 1
+    facts = dict(reversed(re.findall(r"^  ([a-z ]+): +(.*)", done.stdout, re.MULTILINE)))
+    assert (facts["at fault"], facts["look at"]) == ("the type", "vjp_fwd and vjp_bwd_retval")
+    assert facts["case"].startswith("float32[1]")
+    assert "AssertionError: expected" in commands.script(folder / facts["script"]).stderr
+
+    replay = shlex.split(facts["replay"])[1:]
+    assert commands.hilaws(folder, *replay).returncode == 1
+    (folder / "diagonal.py").write_text(FILES["diagonal.py"])
+    assert commands.hilaws(folder, *replay).returncode == 0

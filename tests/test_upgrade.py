@@ -1,0 +1,161 @@
+"""How releases are compared and reported. tests/slow does it on the real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from hilaws import merging, observations
+from hilaws.errors import SetupError
+from hilaws.results import Failure
+from hilaws.upgrade import changes, rendering
+from hilaws.upgrade.reports import Change
+
+from . import commands
+from .comparisons import CHECK, HOSTILE, compared, hostile, result, run
+
+LIMIT = Failure("TypeError", "no", place="jax/a.py:1", blame="jax", ledger="a limit")
+OLD_API = {"Prim": " (class)", "Prim.expand": "(_)", "Prim.dce": "(_, _)", "Prim.batch_dim": "(_)"}
+NEW_API = {
+    "HiPrim": " (class)",
+    "HiPrim.expand": "(_)",
+    "HiPrim.dce": "(_, _, _)",
+    "Other": " (class)",
+}
+
+
+def kinds(comparison):
+    return [change.kind for change in comparison.changes], comparison.status
+
+
+def test_a_regression_counts_even_inside_a_check_that_was_known_already(tmp_path):
+    old = run(tmp_path, "1", result({"a": True, "b": False}, "known", known=(LIMIT,)))
+    new = run(tmp_path, "2", result({"a": False, "b": False}, "known", known=(LIMIT,)))
+    assert kinds(compared(old, new)) == (["regression"], 1)
+    assert kinds(compared(new, old)) == (["fixed"], 0)
+    assert kinds(compared(new, new)) == ([], 0)
+
+
+def test_a_fix_names_the_entries_that_can_go(tmp_path):
+    old = run(tmp_path, "1", result({"a": False}, "known", known=(LIMIT,)))
+    (change,) = compared(old, run(tmp_path, "2", result({"a": True}))).changes
+    assert change.advice == "this ledger entry can go: a limit"
+
+
+def test_a_side_that_crashed_or_checked_nothing_is_never_safe(tmp_path):
+    good = run(tmp_path, "1", result({"a": True}))
+    crashed = run(tmp_path, "2", result({}, "failed", failure=Failure("Crash", "ended")))
+    empty, unknown = run(tmp_path, "3"), run(tmp_path, "4", state="unknown", problem="no wheel")
+    pairs = [(good, crashed), (crashed, crashed), (good, empty), (empty, good), (good, unknown)]
+    assert [compared(*pair).status for pair in pairs] == [1, 2, 2, 2, 2]
+
+
+def test_changed_bits_are_counted_in_ulps(tmp_path):
+    old, new = (run(tmp_path, name, result({"a": True})) for name in "12")
+    tiny = np.nextafter(np.float32(0), np.float32(1))
+    for side, values in [
+        (old, [1, -tiny, np.nan, 0.0]),
+        (new, [1 + 3 * 2**-23, tiny, -np.nan, -0.0]),
+    ]:
+        observations.save(side.folder, CHECK, observations.of_case("a", [], [np.float32(values)]))
+    (change,) = compared(old, new).changes
+    assert (change.kind, change.changed_values, change.values, change.max_ulps) == (
+        "numeric",
+        2,
+        4,
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("in: a\n== hi\nnew", "text"), ("in: b\n== hi\nold", "regression")]
+)
+def test_a_golden_changes_in_text_only_if_its_behaviour_stays(tmp_path, text, kind):
+    old = run(tmp_path, "1", result({"a": True}))
+    new = run(tmp_path, "2", result({"a": False}, "failed", failure=Failure("TextMismatch", "")))
+    for side, content in [(old, "in: a\n== hi\nold"), (new, text)]:
+        observations.save(side.folder, CHECK, {observations.TEXT: content})
+    assert kinds(compared(old, new))[0] == [kind]
+
+
+def test_an_import_that_breaks_is_one_api_change_that_names_the_successor(tmp_path):
+    old = run(tmp_path, "1", result({"a": True}), api=OLD_API)
+    new = run(tmp_path, "2", state="unimportable", problem="cannot import name 'Prim'", api=NEW_API)
+    (change,) = compared(old, new).changes
+    assert (change.kind, change.summary[-24:]) == ("api", "Prim is gone: use HiPrim")
+    assert "+ HiPrim.dce(_, _, _)" in change.diff
+    assert "expand" not in change.diff
+
+
+@pytest.mark.parametrize(
+    ("message", "summary"),
+    [
+        ("Mine.dce() takes 2 positional arguments", "HiPrim.dce(_, _) is now HiPrim.dce(_, _, _)"),
+        ("subclass must implement `batch`", "HiPrim.batch_dim is gone: write `batch`"),
+    ],
+)
+def test_a_changed_hook_is_an_api_change(tmp_path, message, summary):
+    failure = Failure("TypeError", message, place="jax/a.py:1")
+    old = run(tmp_path, "1", result({"a": True}), api=OLD_API)
+    new = run(tmp_path, "2", result({"a": False}, "failed", failure=failure), api=NEW_API)
+    assert [(c.kind, c.summary) for c in compared(old, new).changes] == [("api", summary)]
+
+
+@given(st.lists(st.sampled_from([True, False, None]), max_size=8))
+def test_a_change_is_dated_by_the_first_release_that_shows_it(shows):
+    change = Change("c", "regression", "old", "new", "new", "", "")
+    asked = []
+
+    def shown_by(release, left):
+        asked.append(int(release))
+        return {True: left, False: [], None: None}[shows[int(release)]]
+
+    (dated,) = changes.first_releases([change], list(map(str, range(len(shows)))), shown_by)
+    first = shows.index(True) if True in shows else len(shows)
+    assert dated.first_release == (str(first) if True in shows else "new")
+    assert dated.unknown_releases == tuple(str(i) for i in range(first) if shows[i] is None)
+    assert max(asked, default=0) <= first
+
+
+def test_error_text_stays_text(tmp_path):
+    comparison = hostile(tmp_path)
+    side = replace(comparison.sides[1], state="unknown", problem=HOSTILE)
+    comparison = replace(comparison, sides=[comparison.sides[0], side]).concluded()
+    for page in (rendering.html(comparison), MarkdownIt().render(rendering.markdown(comparison))):
+        assert "&lt;script&gt;" in page
+        assert "<script" not in page
+        assert 'href="javascript' not in page
+
+
+def test_shards_of_a_comparison_merge_and_those_of_another_run_do_not(tmp_path):
+    whole = hostile(tmp_path)
+    for i in (0, 1):
+        sides = [replace(side, results=side.results[i::2]) for side in whole.sides]
+        shard = replace(whole, shard=(i + 1, 2), sides=sides, changes=whole.changes * i)
+        (tmp_path / f"{i}.json").write_text(shard.to_json())
+    merged = merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
+    assert (merged.verdict, merged.changes) == (whole.verdict, whole.changes)
+    (tmp_path / "1.json").write_text(replace(shard, seed=7).to_json())
+    with pytest.raises(SetupError, match="seed 7, but"):
+        merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        (
+            ["upgrade", "installed", "numpy"],
+            {},
+            "'numpy' is no version, file, folder or requirement",
+        ),
+        (["matrix", "0.12"], {}, "'0.12' is no range of releases"),
+        (["upgrade", "0.9.2", "0.12.2", "--python", "3.7.99"], {}, "found no Python 3.7.99"),
+        (["upgrade", "0.9.2", "0.9.99"], {"UV_OFFLINE": "1"}, "cannot install JAX 0.9.99"),
+    ],
+)
+def test_bad_input_gets_its_cause_and_status_2(tmp_path, arguments, variables, message):
+    done = commands.hilaws(tmp_path, *arguments, **variables)
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
