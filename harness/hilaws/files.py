@@ -39,12 +39,17 @@ def _parsed(path: Path, parse: Callable[[str], Any], language: str) -> Any:
 
 def write(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step, so that no reader or crash sees half a file."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    data = content.encode() if isinstance(content, str) else content
+    target = path.resolve()  # a link stays a link
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(data)
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
-            os.replace(draft, path)
+            draft.write_bytes(data)
+            os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

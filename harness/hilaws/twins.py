@@ -16,7 +16,7 @@ from hilaws.calls import Call
 from hilaws.control import ARRAY_ATTRIBUTES, BoxP, BoxSpec, Style, box, unbox
 from hilaws.hivalues import is_hi
 from hilaws.operands import Dense, Hi, Static
-from hilaws.subject import Mapping, Op, Subject, Tolerance
+from hilaws.subject import Mapping, Op, Partitioning, Subject, Tolerance
 
 
 def twins(call: Call) -> Iterator[tuple[Subject, Op]]:
@@ -87,8 +87,8 @@ def _twin(call: Call, style: Style, hi_result: bool) -> tuple[Subject, Op]:
     )
     view = subject.op_of(subject.view)
     twin.unsupported = op.unsupported | (view.unsupported if view else frozenset())
-    partitioning = subject.partitioning and replace(
-        subject.partitioning, spec=lambda spec: BoxP(spec, style.hi_tangents)
+    partitioning = subject.partitioning and Partitioning(
+        lambda spec: BoxP(spec, style.hi_tangents)  # the case says which dimensions are sharded
     )
     return Subject(
         subject.name,

@@ -62,12 +62,14 @@ class _Listener:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         sent = dict(report.user_properties)
-        if report.when in ("setup", "teardown") and not report.failed:
+        if report.when in ("setup", "teardown") and report.passed:
             return
         if plugin.RESULT in sent:
             self.results.append(msgspec.json.decode(str(sent[plugin.RESULT]), type=Result))
         elif plugin.ERROR in sent:
             self.errors[str(sent[plugin.ERROR])] = None
+        elif report.skipped:  # pytest's stand-in for a job with no tasks
+            self.total = 0
         else:
             self.results.append(self._lost(report))
         self.progress(len(self.results), self.total or 0)
@@ -120,7 +122,7 @@ def run(
         status = pytest.main(arguments, [listener])
     if listener.interrupted:
         raise KeyboardInterrupt
-    results = in_order(result for result in listener.results if "/" in result.id)
+    results = in_order(listener.results)
     unfinished = len(listener.results) != listener.total and not fail_fast
     if not listener.errors and (unfinished or status > pytest.ExitCode.INTERRUPTED):
         raise SetupError(f"the run did not finish:\n{output.getvalue()[-4000:]}")

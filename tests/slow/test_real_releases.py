@@ -55,7 +55,7 @@ def test_eager_shard_map_is_a_regression_of_jax_s(tmp_path):
 
 def test_a_hi_carry_in_jitted_scan_is_fixed(tmp_path):
     status, changes = upgrade(
-        tmp_path, "0.11.0", "0.11.1", "control", "--law", "scan-through-jitted"
+        tmp_path, "0.11.0", "0.11.1", "control", "--law", "each_transformation/scan-through-jitted"
     )
     assert (status, [change["kind"] for change in changes]) == (0, ["fixed"])
     assert changes[0]["program"].startswith("jit(scan(")
@@ -100,9 +100,7 @@ def test_the_run_after_a_failed_one_works(tmp_path, failure):
     else:
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
-            index = {
-                "UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
-            }
+            index = {"UV_DEFAULT_INDEX": f"http://127.0.0.1:{closed.getsockname()[1]}/simple"}
             new, variables = ("0.9.99", {}) if failure == "no such version" else ("0.12.2", index)
             done = commands.hilaws(tmp_path, "upgrade", "0.9.2", new, **cache, **variables)
         assert (done.returncode, f"cannot install JAX {new}" in done.stderr) == (2, True)

@@ -41,7 +41,13 @@ def fuzz(args: Namespace) -> int:
             progress(min(round(time.monotonic() - started), args.seconds), args.seconds)
 
         report, errors = workers.run(job, args.workers, args.timeout, tick)
-    return _finish(replace(report, profile="fuzz"), errors, args)
+    return _finish(
+        replace(
+            report, profile="fuzz", results=[r for r in report.results if r.signatures or r.broken]
+        ),
+        errors,
+        args,
+    )
 
 
 def _finish(report: Report, errors: list[str], args: Namespace) -> int:

@@ -14,7 +14,7 @@ from hilaws.calls import Arrays
 from hilaws.devices import explicit_mesh
 from hilaws.hivalues import is_inexact
 from hilaws.programs import graphs
-from hilaws.programs.context import MESH, Context
+from hilaws.programs.context import MESH, Context, context
 from hilaws.programs.oracle import program_model
 from hilaws.programs.specs import MAX_DEPTH, Spec
 from hilaws.programs.transformations import TRANSFORMATIONS
@@ -81,13 +81,7 @@ def _wrapped(c: Context, apply: Any, f: Any) -> Any:
         dense, state = x
 
         def g(y: Any) -> Any:
-            given = (
-                state
-                if c.role == "closure"
-                else c.graph.enter(y[0])
-                if c.role == "inside"
-                else y[1]
-            )
+            given = state if c.role == "closure" else c.enter(y[0]) if c.role == "inside" else y[1]
             score, returned = f((y[0], given))
             return score, returned if c.role == "through" else []
 
@@ -149,7 +143,6 @@ class ProgramTrial(Trial):
 def equals_the_model(t: ProgramTrial) -> None:
     """The program gives what the same program gives on the model's plain arrays."""
     graph = t.graph
-    graph.view_types, graph.state_types  # noqa: B018  (trace these now, outside of any mesh)
 
     def body(x: Any) -> Any:
         # New values, or JAX would forward the old ones around the transformations.
@@ -157,7 +150,8 @@ def equals_the_model(t: ProgramTrial) -> None:
 
     f = body
     for name, role in reversed(t.spec.stack):
-        f = _wrapped(Context(graph, role, t.wrt), TRANSFORMATIONS[name].apply, f)
+        step = TRANSFORMATIONS[name]
+        f = _wrapped(context(graph, role, t.wrt, step.needs), step.apply, f)
 
     def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Any:
         score, state = f(([*arrays, *tangents, *cotangents], graph.enter(arrays)))

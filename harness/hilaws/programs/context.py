@@ -1,5 +1,6 @@
 """What a transformation may need to know about the program that it is part of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,6 @@ from hilaws.derivatives import floats
 from hilaws.mapping import spec_for
 from hilaws.operands import asked_for
 from hilaws.programs.graphs import Graph
-from hilaws.programs.specs import Role
 
 MESH = {"i": 2}
 
@@ -19,46 +19,44 @@ MESH = {"i": 2}
 class Context:
     """`dense` holds the graph's arrays, then a tangent for each, then the score's weights."""
 
-    graph: Graph
-    role: Role
+    role: str
+    count: int  # of the graph's arrays
     wrt: list[int]
+    enter: Any  # dense -> state
+    total: Any  # state -> the sum of its views
+    mapping_specs: Any  # for a stack of states
+    replicated_specs: Any  # that give every device the whole state
+    array_specs: Any  # for the arrays and their tangents
 
-    @property
-    def count(self) -> int:
-        return len(self.graph.arrays)
 
-    @property
-    def mapping_specs(self) -> list[Any]:
-        """`in_axes` for a stack of states."""
-        return [spec_for(self.graph.calls[0], ty, 0) for ty in self.graph.state_types]
-
-    @property
-    def replicated_specs(self) -> list[Any]:
-        """`in_specs` that give every device the whole state."""
-        partitioning: Any = self.graph.subject.partitioning
-
-        def spec(ty: Any, view: Any) -> Any:
-            if not isinstance(ty, _jax.HiType):
-                return jax.P()
-            whole = jax.tree.map(lambda x: jax.P(*[None] * x.ndim), view)
-            return partitioning.spec(whole, **asked_for(partitioning.spec, {"ty": ty}, 1))
-
-        return list(map(spec, self.graph.state_types, self.graph.view_types))
-
-    @property
-    def array_specs(self) -> list[Any]:
-        """For the arrays and their tangents: sharded on one dimension, if there is one to split."""
-        call, *others = self.graph.calls
-        even = [dim for dim in call.outline.shardable() if call.sizes[dim] % 2 == 0]
-        halves = [
-            d
-            for d in even
-            if call.outline.admits({**call.sizes, d: call.sizes[d] // 2}, call.choices)
-        ]
-        if others or not halves:
-            return [jax.P()] * (2 * self.count)
-        return call.specs({halves[0]: ["i"]}) * 2
-
-    def total(self, state: Any) -> Any:
-        views = floats(jax.tree.leaves(self.graph.view(state)))
+def context(graph: Graph, role: str, wrt: list[int], needs: Sequence[str]) -> Context:
+    def total(state: Any) -> Any:
+        views = floats(jax.tree.leaves(graph.view(state)))
         return sum(x.real.sum().astype("float32") for x in views)
+
+    mapping = [spec_for(graph.calls[0], ty, 0) for ty in graph.state_types if "vmap" in needs]
+    replicated = _replicated(graph) if "shard_map" in needs else []
+    arrays = _sharded(graph) * 2 if "sharding" in needs else []
+    return Context(role, len(graph.arrays), wrt, graph.enter, total, mapping, replicated, arrays)
+
+
+def _replicated(graph: Graph) -> list[Any]:
+    partitioning: Any = graph.subject.partitioning
+
+    def spec(ty: Any, view: Any) -> Any:
+        if not isinstance(ty, _jax.HiType):
+            return jax.P()
+        whole = jax.tree.map(lambda x: jax.P(*[None] * x.ndim), view)
+        return partitioning.spec(whole, **asked_for(partitioning.spec, {"ty": ty}, 1))
+
+    return list(map(spec, graph.state_types, graph.view_types))
+
+
+def _sharded(graph: Graph) -> list[Any]:
+    """Split one dimension of a lone call. In a chain, the next op might refuse it."""
+    call, *others = graph.calls
+    for dim in [] if others else call.outline.shardable():
+        half = {**call.sizes, dim: call.sizes[dim] // 2}
+        if call.sizes[dim] % 2 == 0 and call.outline.admits(half, call.choices):
+            return call.specs({dim: ["i"]})
+    return [jax.P()] * len(graph.arrays)

@@ -136,7 +136,6 @@ class Fuzzer:
         check = ProgramCheck(self.subject, law_named("generated"), name)
         rng, started = Random(f"{options.seed}/{check.id}"), time.perf_counter()
         options = replace(options, cache=False)  # no program comes twice
-        jax.clear_caches()  # or memory grows with every program
         results: list[Result] = []
         finding = None
         nodes: tuple[Node, ...] = ()
@@ -156,6 +155,8 @@ class Fuzzer:
                 if last.failure and (cause := _cause(last.failure)) not in self.causes:
                     self.causes.add(cause)
                     finding = engine.run(check, options, [case]).failure or last.failure
+        if results:
+            jax.clear_caches()  # or memory grows with every program
         known = {failure.ledger: failure for result in results for failure in result.known}
         examples = sum(result.examples for result in results)
         return Result(
@@ -177,9 +178,7 @@ def rounds(subjects: list[Subject], count: int, seconds: float) -> list[Task]:
     length = min(ROUND_SECONDS, seconds / len(subjects))
 
     def run(fuzzer: Fuzzer, name: str, options: Options) -> Result:
-        if (left := deadline - time.monotonic()) <= 0:
-            return Result("", "undeclared")
-        return fuzzer.round(name, min(length, left), options)
+        return fuzzer.round(name, min(length, deadline - time.monotonic()), options)
 
     fuzzers = list(map(Fuzzer, subjects))
     return [

@@ -54,7 +54,7 @@ def jit(c: Context, g: Any, x: Any) -> Any:
 @transformation(("through", "argument"), paired=False)
 def jit_donating(c: Context, g: Any, x: Any) -> Any:
     spare = [jnp.copy(array) for array in x[0]]
-    return jax.jit(g, donate_argnums=0)((spare, c.graph.enter([jnp.copy(a) for a in x[0]])))
+    return jax.jit(g, donate_argnums=0)((spare, c.enter([jnp.copy(a) for a in x[0]])))
 
 
 @transformation(paired=False, outermost=True)
@@ -90,7 +90,7 @@ def ref(c: Context, g: Any, x: Any) -> Any:
 @transformation(("inside", "through"))
 def stop_gradient(c: Context, g: Any, x: Any) -> Any:
     score, state = g(x)
-    frozen = lax.stop_gradient(x[1]) if x[1] else c.graph.enter(lax.stop_gradient(x[0]))
+    frozen = lax.stop_gradient(x[1]) if x[1] else c.enter(lax.stop_gradient(x[0]))
     return score + (c.total(frozen) - lax.stop_gradient(c.total(frozen))), state
 
 
@@ -110,7 +110,7 @@ def with_decoy(dense: Any) -> list[Any]:
 @transformation(OPEN, needs=("vmap",))
 def vmap(c: Context, g: Any, x: Any) -> Any:
     dense = with_decoy(x[0])
-    state = jax.vmap(c.graph.enter, 0, c.mapping_specs, axis_size=2)(dense) if x[1] else []
+    state = jax.vmap(c.enter, 0, c.mapping_specs, axis_size=2)(dense) if x[1] else []
     specs = c.mapping_specs if state else []
     out_axes = (0, specs if c.role == "through" else [])
     scores, _ = jax.vmap(g, ((0, specs),), out_axes, axis_size=2)((dense, state))
@@ -150,7 +150,7 @@ def scan(c: Context, g: Any, x: Any) -> Any:
 @transformation(("argument",), needs=("scan",), paired=False)
 def scan_over(c: Context, g: Any, x: Any) -> Any:
     dense = with_decoy(x[0])
-    _, states = lax.scan(lambda _, one: (None, c.graph.enter(one)), None, dense, length=2)
+    _, states = lax.scan(lambda _, one: (None, c.enter(one)), None, dense, length=2)
     _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=2)
     return scores[1], []
 
@@ -169,7 +169,7 @@ def fori_loop(c: Context, g: Any, x: Any) -> Any:
 
 
 def other_branch(c: Context) -> Any:
-    return lambda x: (blank(x), c.graph.enter(x[0]) if c.role == "through" else [])
+    return lambda x: (blank(x), c.enter(x[0]) if c.role == "through" else [])
 
 
 @transformation(needs=("control_flow",))
@@ -198,7 +198,7 @@ def split(c: Context, g: Any, x: Any) -> Any:
         return g((merge(dense, c.wrt, part[0]), part[1]))
 
     def made(moved: Any) -> Any:
-        return moved, c.graph.enter(merge(dense, c.wrt, moved)) if state else []
+        return moved, c.enter(merge(dense, c.wrt, moved)) if state else []
 
     return h, (pick(dense, c.wrt), state), made, pick(dense[c.count :], c.wrt)
 
@@ -304,7 +304,7 @@ def sharding(c: Context, g: Any, x: Any) -> Any:
     dense = [jax.reshard(a, spec) for a, spec in zip(x[0], c.array_specs)] + x[0][
         len(c.array_specs) :
     ]
-    score, _ = g((dense, c.graph.enter(dense) if x[1] else []))
+    score, _ = g((dense, c.enter(dense) if x[1] else []))
     return score, x[1]
 
 

@@ -15,7 +15,6 @@ from typing import Any
 from hilaws.calls import Call
 from hilaws.cases import Case
 from hilaws.outline import Outline
-from hilaws.programs.context import Context
 from hilaws.programs.graphs import Graph
 from hilaws.scripts import literals, syntax
 from hilaws.scripts.syntax import Unwritable
@@ -23,7 +22,7 @@ from hilaws.subject import Op, Subject
 from hilaws.trial import Trial
 
 Namespace = dict[str, Any]
-_HARNESS = (Trial, Call, Case, Outline, Subject, Op, Graph, Context)
+_HARNESS = (Trial, Call, Case, Outline, Subject, Op, Graph)
 _OURS = ("hilaws", "hilaws_bundled", "hitypes")
 
 

@@ -116,9 +116,8 @@ def markdown(comparison: Comparison) -> str:
             ("script", section.script, "python"),
         ):
             if content and len(page) + len(content) < MAX_MARKDOWN / 2:
-                blocks.append(
-                    f"<details><summary>{label}</summary>\n\n{_fenced(content, language)}\n\n</details>"
-                )
+                block = _fenced(content, language)
+                blocks.append(f"<details><summary>{label}</summary>\n\n{block}\n\n</details>")
         if len(page) + len(addition := "\n" + "\n\n".join(blocks) + "\n") > MAX_MARKDOWN:
             return f"{page}\n{len(sections) - i} more causes are in the JSON and HTML reports.\n"
         page += addition
