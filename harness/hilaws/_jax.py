@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -69,7 +70,12 @@ def expansion(equation: Any) -> str:
         *(x.aval for x in equation.invars)
     )
     types = [ty.str_short() for ty in traced.jaxpr.out_avals]
-    return f"{types} {lo_jaxpr(traced)} {lo_jaxpr(traced).consts}"
+    return without_addresses(f"{types} {lo_jaxpr(traced)} {lo_jaxpr(traced).consts}")
+
+
+def without_addresses(text: str) -> str:
+    """JAX prints some parameters by their default `repr`, which differs from call to call."""
+    return re.sub(r" at 0x[0-9a-f]+", "", text)
 
 
 def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: Any) -> None:

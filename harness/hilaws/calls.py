@@ -165,4 +165,5 @@ def _fill(f: Callable[..., Any], fixed: dict[int, Any], keywords: dict[str, Any]
             arguments.insert(position, value)
         return f(*arguments, **keywords)
 
+    with_statics.func = f  # type: ignore[attr-defined]  # as on a partial, for messages
     return with_statics

@@ -44,7 +44,7 @@ def render(f: Callable[..., Any], operands: Sequence[Any]) -> str:
 
 def _stable(text: str) -> str:
     """Take out what differs from process to process: addresses, and the order of sets."""
-    text = re.sub(r" at 0x[0-9a-f]+", "", text)
+    text = _jax.without_addresses(text)
     names = r"'?\w+'?(?:, ?'?\w+'?)+"
     return re.sub(
         rf"(?<=[{{:]){names}(?=}})",

@@ -44,7 +44,8 @@ def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, li
 
 
 def _named(f: Any) -> str:
-    f = getattr(f, "func", f)
+    while hasattr(f, "func"):
+        f = f.func
     code = getattr(f, "__code__", None)
     return f"at {code.co_filename}:{code.co_firstlineno}" if code else repr(f)
 

@@ -139,10 +139,10 @@ class Outline:
         wanted = [shapes.fill(array.shape, sizes) for array in operand.arrays]
         return shapes.match([array.shape for array in _dense(operand.maker)], wanted)
 
-    def shardable(self, split_only: bool = True) -> list[str]:
-        """The dimensions that the subject's Partitioning names. None may be twice in an array."""
+    def shardable(self, *kinds: str) -> list[str]:
+        """The dimensions that these fields of the Partitioning name, unless twice in an array."""
         partitioning = self.subject.partitioning or Partitioning()
-        names = partitioning.split.split() + ([] if split_only else partitioning.shard.split())
+        names = " ".join(getattr(partitioning, kind) for kind in kinds).split()
         uses = [[side.name for side in sides] for sides in self.sides]
         named = [d for d in self.dims if ("..." if d.startswith("...") else d) in names]
         return [dim for dim in named if all(used.count(dim) < 2 for used in uses)]

@@ -157,14 +157,16 @@ class Mapping:
 class Partitioning:
     """Which dimensions may be sharded, by the names that the ops give them.
 
-    Ops work piece by piece along `split`, with no communication. `shard` may be sharded
-    too, but not inside shard_map. `spec` makes a HiPspec from the PartitionSpec of the
-    view (a pytree, if the view is one), and from `ty` if it names that.
+    Ops work piece by piece along `split`, with no communication. Along `across` they do
+    their own collectives, in shard_map too. `shard` may be sharded, but not in shard_map.
+    `spec` makes a HiPspec from the PartitionSpec of the view (a pytree, if the view is one),
+    and from `ty` if it names that.
     """
 
     spec: Callable[..., Any] | None = None
     split: str = ""
     shard: str = ""
+    across: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +231,7 @@ class Subject:
     def _check_partitioning(self, partitioning: Partitioning) -> None:
         arrays = [a for op in self.ops for x in op.operands for a in getattr(x, "arrays", [x])]
         patterns = " ".join(a if isinstance(a, str) else getattr(a, "shape", "") for a in arrays)
-        for name in f"{partitioning.split} {partitioning.shard}".split():
+        for name in f"{partitioning.split} {partitioning.shard} {partitioning.across}".split():
             if name not in patterns.replace("*", " ").split():
                 raise SetupError(f"no op has a dimension {name!r} for Partitioning to name")
 

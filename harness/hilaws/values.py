@@ -145,7 +145,9 @@ def finish(x: Stack, spec: Dense, outer: int, rounded: bool) -> Stack:
             except Exception as error:
                 raise SetupError(f"prepare= of Dense({spec.shape!r}) raised {error!r}") from error
     if is_inexact(spec):  # XLA takes a subnormal for zero, and NumPy doesn't
-        x = np.where(abs(x) < float(jnp.finfo(spec.dtype).tiny), 0, x)
+        x = np.array(x)
+        for part in (x.real, x.imag) if np.iscomplexobj(x) else (x,):
+            part[abs(part) < float(jnp.finfo(spec.dtype).tiny)] = 0
     with np.errstate(over="ignore"):
         return x.astype(spec.dtype)
 

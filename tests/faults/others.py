@@ -187,6 +187,18 @@ FAULTS = [
         "jnp.swapaxes(detach(x), dim.index, 0)",
     ),
     quantity(
+        "total_lacks_its_psum",
+        "equals_the_global_op/row_totals",
+        "totals = jax.lax.psum(totals, tuple(sorted(axes)))",
+        "pass",
+    ),
+    quantity(
+        "total_is_a_mean_over_devices",
+        "equals_the_global_op/row_totals",
+        "jax.lax.psum(",
+        "jax.lax.pmean(",
+    ),
+    quantity(
         "any_units_add",
         "refusals_raise",
         "if jax.typeof(a).unit != jax.typeof(b).unit:",

@@ -174,6 +174,15 @@ def in_centimetres(value):
     return detach(value) * 100.0 ** jax.typeof(value).unit
 
 
+def row_totals(value):
+    """Inside shard_map, a row may lie across devices, which then add up their shares."""
+    amounts = detach(value)
+    totals = amounts.sum(-1)
+    if axes := _jax.varying(jax.typeof(amounts)):
+        totals = jax.lax.psum(totals, tuple(sorted(axes)))
+    return attach(totals, jax.typeof(value).unit)
+
+
 QUANTITY = Subject(
     "quantity",
     make=attach,
@@ -181,9 +190,10 @@ QUANTITY = Subject(
     ops=[
         Op(attach, Dense("..."), unit=Static(1, 0, -2), model=lambda x: x),
         Op(times, Hi("m n"), Hi("m n", unit=2), model=np.multiply),
+        Op(row_totals, Hi("r k"), model=lambda x: x.sum(-1)),
         Op(in_centimetres, Hi("n"), model=lambda x, unit: x * 100.0**unit),
     ],
     refusals=[Refusal("unlike_units", add, Hi("n", unit=1), Hi("n", unit=2), match="units")],
     mapping=Mapping(Axis, axes=range(3)),
-    partitioning=Partitioning(QuantityP, split="... m n"),
+    partitioning=Partitioning(QuantityP, split="... m n", across="k"),
 )

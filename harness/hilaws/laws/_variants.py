@@ -15,9 +15,9 @@ def in_modes(op: Outline, *modes: str, **common: object) -> Variants:
     return [{"mode": m, "wrt": on, **common} for m, on in wrt.items() if on or m == "value"]
 
 
-def layouts(op: Outline, *, split_only: bool = False) -> Variants:
+def layouts(op: Outline, kinds: str = "split across shard") -> Variants:
     """Each shardable dimension on a 1-D mesh, and the first ones on a 2-D mesh."""
-    if not (dims := op.shardable(split_only)):
+    if not (dims := op.shardable(*kinds.split())):
         return []
     grid = {"i": 2, "j": 4}
     both = {dims[0]: ["i"], dims[-1]: ["j"]} if dims[1:] else {dims[0]: ["i", "j"]}

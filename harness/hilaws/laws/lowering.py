@@ -54,8 +54,9 @@ def round_trip_keeps_every_field(t: Trial) -> None:
         for value in hi_leaves(t.call.values(arrays)):
             ty = jax.typeof(value)
             raised = ty.raise_val(*ty.lower_val(value))
+            raised_ty = jax.typeof(raised)  # first, as a value may cache its type in a field
             expect_same_fields(raised, value, "after lower_val and raise_val")
-            expect(jax.typeof(raised), ty, "type after lower_val and raise_val")
+            expect(raised_ty, ty, "type after lower_val and raise_val")
 
     t.holds(claim, range(min(4, t.case.examples)))
 

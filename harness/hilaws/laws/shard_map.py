@@ -20,7 +20,7 @@ SPECS = "shard, unshard and the HiPspec"
 
 
 def splits(op: Outline) -> Variants:
-    return layouts(op, split_only=True)
+    return layouts(op, "split across")
 
 
 def per_shard(t: Trial, jit: bool = True) -> Callable[[Arrays], Any]:

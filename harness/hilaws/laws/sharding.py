@@ -75,7 +75,7 @@ def gradients_equal_unsharded(t: Trial) -> None:
 
 
 def _split(op: Outline) -> Variants:
-    return layouts(op, split_only=True)
+    return layouts(op, "split")
 
 
 @law("sharding", hook=TYPING, variants=_split, shapes=SHAPES[:1], effort="light", eager=False)

@@ -55,7 +55,7 @@ def _replicated(graph: Graph) -> list[Any]:
 def _sharded(graph: Graph) -> list[Any]:
     """Split one dimension of a lone call. In a chain, the next op might refuse it."""
     call, *others = graph.calls
-    for dim in [] if others else call.outline.shardable():
+    for dim in [] if others else call.outline.shardable("split"):
         half = {**call.sizes, dim: call.sizes[dim] // 2}
         if call.sizes[dim] % 2 == 0 and call.outline.admits(half, call.choices):
             return call.specs({dim: ["i"]})

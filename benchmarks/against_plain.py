@@ -1,0 +1,76 @@
+"""hilaws against the plain Hypothesis suite: `python benchmarks/against_plain.py [SEED]`.
+
+Runs plain_suite.py, then hilaws's laws for the same five properties on as many distinct
+signatures, with an empty cache and then a warm one. Each run is a process of its own, and
+its CPU time includes starting Python and JAX. The last line is JSON.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CHECKS = {
+    "lowering": "qarray/lowering.round_trip_keeps_the_view/quantize",
+    "invariants": "qarray/invariants.matches_the_model/quantize",
+    "gradient": "qarray/autodiff.grad_matches_finite_differences/matmul_q",
+    "batching": "qarray/vmap.equals_the_loop/quantize",
+    "sharding": "qarray/sharding.values_equal_unsharded/quantize",
+}
+EXAMPLES = 256  # the deep profile's
+
+
+def run_laws(seed, wanted):
+    from hilaws import catalogue, engine, loading  # noqa: PLC0415  (only the child pays for JAX)
+    from hilaws.options import Options, Profile  # noqa: PLC0415
+
+    (qarray,) = loading.load("qarray")
+    options = Options(Profile(effort=0, rounds=24, examples=EXAMPLES), seed, failures=None)
+    counts = {}
+    for name, check_id in CHECKS.items():
+        check = catalogue.find(qarray, check_id)
+        *compiled, eager = check.cases(options)
+        result = engine.run(check, options, [*compiled[: wanted[name]], eager])
+        if result.status != "passed" or result.signatures < wanted[name]:
+            sys.exit(f"{check_id} is {result.status} on {result.signatures} signatures")
+        counts[name] = {"signatures": result.signatures, "examples": result.examples}
+    print(json.dumps({"properties": counts}))
+
+
+def timed(folder, *arguments):
+    """The counts that a script prints, and the CPU seconds of it and its children."""
+
+    def seconds():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before, environment = seconds(), os.environ | {"HILAWS_CACHE_DIR": folder}
+    command = [sys.executable, *map(str, arguments)]
+    output = subprocess.check_output(command, cwd=folder, env=environment)
+    return json.loads(output.splitlines()[-1])["properties"], round(seconds() - before, 2)
+
+
+def total(counts, what):
+    return sum(count[what] for count in counts.values())
+
+
+def main(seed):
+    here = Path(__file__).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        plain, baseline = timed(folder, here.with_name("plain_suite.py"), seed)
+        wanted = json.dumps({name: count["signatures"] for name, count in plain.items()})
+        (ours, cold), (_, warm) = (timed(folder, here, seed, wanted) for _ in range(2))
+    for name in CHECKS:
+        print(f"{name:11} plain {plain[name]}, hilaws {ours[name]}")
+    rate = (total(ours, "examples") / cold) / (total(plain, "examples") / baseline)
+    print(f"CPU time: {cold / baseline:.2f} of the baseline's cold, {warm / baseline:.2f} warm")
+    print(f"examples per CPU second, cold: {rate:.0f} times the baseline's")
+    figures = {"baseline_cpu_seconds": baseline, "cold_cpu_seconds": cold, "warm_cpu_seconds": warm}
+    print(json.dumps(figures | {what: total(ours, what) for what in ("signatures", "examples")}))
+
+
+if __name__ == "__main__":
+    chosen = int(sys.argv[1]) if sys.argv[1:] else 0
+    run_laws(chosen, json.loads(sys.argv[2])) if sys.argv[2:] else main(chosen)
