@@ -1,10 +1,14 @@
-"""The ledger of JAX's limits is true: on each release that an entry covers, its case fails so."""
+"""The ledgers are true: on each release that an entry covers, its case fails so."""
 
 from pathlib import Path
 
 import pytest
 
 import hilaws
+
+from .subjects import ALL
+
+test_own_entry = hilaws.parametrize(ALL, "ledger")
 
 LIMITS = hilaws.jax_limits()
 

@@ -39,7 +39,7 @@ def run(control, tmp_path):
         ]
         content = "\n".join(["format = 1", "[[known]]", *lines])
         (tmp_path / "ledger.toml").write_bytes((text(content) if text else content).encode())
-        laws = [CHECK] + ["ledger"] * (entry["jax"] != "<0.9")
+        laws = [CHECK, "ledger"]
         report = hilaws.check(
             subject(fault, tmp_path / "ledger.toml"), laws, failures=None, raises=False
         )

@@ -1,5 +1,6 @@
 """Running a check: its planned cases, the ledgers' verdict, and the shrinking of a failure."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from hilaws import _jax, evidence, ledger, observations, releases
 from hilaws.attempts import Attempt, attempt, on_the_control, ruled_out, same_cause
@@ -18,7 +21,11 @@ from hilaws.options import Options
 from hilaws.registry import Check
 from hilaws.results import Failure, Result, Status
 from hilaws.subject import Subject
+from hilaws.trial import forget_programs
 
+# JAX keeps each program that runs eagerly, at about a megabyte each.
+CHECKS_PER_CLEARING = 100
+_CHECKS_RUN = itertools.count(1)
 _NOTHING_JUDGED = "no example could be judged: the model is nowhere finite and smooth on them"
 
 
@@ -61,6 +68,9 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure:
 
 def run(check: Check, options: Options, cases: Sequence[Case] | None = None) -> Result:
     """Run `cases`, by default the planned ones, up to the first failure that isn't known."""
+    if next(_CHECKS_RUN) % CHECKS_PER_CLEARING == 0:
+        forget_programs()
+        jax.clear_caches()
     started, examples, ran = time.perf_counter(), 0, set()
     known: dict[str, Failure] = {}
     outcomes: dict[str, bool] = {}

@@ -41,9 +41,8 @@ def _tasks(subject: Subject) -> Iterator[Task]:
         name = f"{subject.name}/sharding.goldens_are_used/folder"
         yield Task(name, partial(_audit_goldens, name, subject), subject)
     for number, entry in enumerate(engine.own_entries(subject), 1):
-        if entry.covers(releases.running()):
-            name = f"{subject.name}/ledger.entry_still_fails/{number}"
-            yield Task(name, partial(audit_entry, name, subject, entry), subject)
+        name = f"{subject.name}/ledger.entry_still_fails/{number}"
+        yield Task(name, partial(_audit_entry, name, subject, entry), subject)
 
 
 def _verdict(name: str, claim: str, problem: str) -> Result:
@@ -57,7 +56,9 @@ def _audit_goldens(name: str, subject: Subject, options: Options) -> Result:
     return _verdict(name, "Every golden file belongs to a declared program.", problem)
 
 
-def audit_entry(name: str, subject: Subject, entry: ledger.Entry, options: Options) -> Result:
+def _audit_entry(name: str, subject: Subject, entry: ledger.Entry, options: Options) -> Result:
+    if not entry.covers(releases.running()):
+        return Result(name, "undeclared", reason="the ledger entry is for other releases")
     check = find(subject, entry.saved.check)
     if not check or check.undeclared or not entry.applies(check.id, releases.running()):
         problem = f"it matches nothing: its case is for {entry.saved.check}"

@@ -16,10 +16,10 @@ from hilaws.cases import Case
 from hilaws.comparing import Oracle, Rule, WrongExample, WrongShapes
 from hilaws.derivatives import floats, in_mode
 from hilaws.devices import explicit_mesh
-from hilaws.hivalues import is_inexact
 from hilaws.models import Model
 from hilaws.outline import Choices, Outline
 from hilaws.running import Compiled, Program
+from hilaws.sampling import Sampler
 from hilaws.values import Samples
 
 EAGER_EXAMPLES = 4
@@ -168,59 +168,13 @@ class Trial:
         ]
         return [(x.call.values, x.samples().example(0)["arrays"]) for x in [self, *others]]
 
-    # Values
-
-    def _rng(self, purpose: int) -> values.Rng:
-        return np.random.default_rng([self.case.seed, purpose])
-
-    def _saved(self, name: str, stacks: list[values.Stack]) -> list[values.Stack]:
-        for stack, saved in zip(stacks, self.case.values.get(name, ())):
-            stack[0] = values.from_json(saved, stack[0, ...])
-        return stacks
-
     @cached_property
-    def _arrays(self) -> Samples:
-        case, specs = self.case, self.call.bounded()
-        full = [self.batch + shape for shape in self.call.shapes]
-        drawn = values.draw_arrays(specs, full, self.kind, case.examples, case.edges, self._rng(0))
-        stacks = [
-            values.finish(x, spec, 1 + len(self.batch), case.rounded)
-            for x, spec in zip(drawn.inputs["arrays"], specs)
-        ]
-        if branches := self.variant.get("branches"):  # a traced index, after the op's arrays
-            stacks.append(np.arange(case.examples, dtype=np.int32) % branches)
-        if case.values:
-            drawn.ordinary[0], drawn.extreme[0] = case.values.get("kind", [True, False])
-        return drawn.with_inputs(arrays=self._saved("arrays", stacks))
-
-    def _directions(self, name: str, purpose: int, types: list[Any], sizes: Any) -> list[Any]:
-        rng, stacks = self._rng(purpose), []
-        for ty, size in zip(types, sizes):
-            x = values.normal((self.case.examples, *self.batch, *ty[0]), ty[1], rng) * size
-            stacks.append((np.round(x, 1) if self.case.rounded and size == 1 else x).astype(ty[1]))
-        return self._saved(name, stacks)
+    def _sampler(self) -> Sampler:
+        return Sampler(self.call, self.case, self.kind, self.batch)
 
     def samples(self, names: Sequence[str] = ()) -> Samples:
         """The case's examples. Tangents and cotangents come with any name but `arrays`."""
-        return self._with_directions if set(names) - {"arrays"} else self._arrays
-
-    @cached_property
-    def _with_directions(self) -> Samples:
-        drawn = self._arrays
-        arrays = drawn.inputs["arrays"][: len(self.call.shapes)]
-        # A step along a tangent must be small next to the array, whatever its bounds.
-        typical = [
-            abs(values.widen(x[drawn.ordinary]) + 0.0).mean() if x.size else 1 for x in arrays
-        ]
-        sizes = [1 if 0.1 < size < 10 or not size > 0 else size for size in typical]
-        inputs = [
-            (s, x.dtype if is_inexact(x) else np.float32) for s, x in zip(self.call.shapes, arrays)
-        ]
-        outputs = [(x.shape, x.dtype) for x in floats(self.call.result_leaves)]
-        return drawn.with_inputs(
-            tangents=self._directions("tangents", 1, inputs, sizes),
-            cotangents=self._directions("cotangents", 2, outputs, [1] * len(outputs)),
-        )
+        return self._sampler.with_directions if set(names) - {"arrays"} else self._sampler.arrays
 
     # Oracles
 
@@ -287,9 +241,9 @@ class Trial:
         """
         samples = self.samples(running.inputs_of(program))
         jit = jit and not self.case.eager
-        if not jit:  # calls are slow, so take the first examples and some of the edge cases
+        if not jit:  # calls are slow, so take the first example, which may be saved, and any others
             rest = np.arange(1, len(samples))
-            samples = samples.take([0, *self._rng(3).permutation(rest)])
+            samples = samples.take([0, *self._sampler.rng("order").permutation(rest)])
         ran = samples if jit else samples.take(slice(examples or EAGER_EXAMPLES))
         self.step = step = Step(program, ran, jit, measure=measure)
         with self.on_mesh(), self.running():

@@ -49,4 +49,5 @@ TUP = Subject(
     ],
     mapping=Mapping(leading),
     partitioning=Partitioning(split, split="m r", shard="n"),
+    ledger="tup_ledger.toml",
 )

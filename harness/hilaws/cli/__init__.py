@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported on use, to keep `--help` quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from hilaws.errors import SetupError
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 fine, 1 something broke, 2 could not run."""
     args = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a reason or message can be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Before anything imports JAX: a subject's module may make an array.
     os.environ["JAX_NUM_CPU_DEVICES"] = "8"
     os.environ["JAX_PLATFORMS"] = "cpu"

@@ -112,7 +112,7 @@ class ProgramTrial(Trial):
         if not self.mesh:
             return {}
         whole = jax.NamedSharding(self.mesh, jax.P())
-        return {name: [whole] * len(x) for name, x in self._with_directions.inputs.items()}
+        return {name: [whole] * len(x) for name, x in self.samples(["tangents"]).inputs.items()}
 
     @property
     def wrt(self) -> list[int]:

@@ -8,8 +8,6 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import jax
-
 from hilaws import engine
 from hilaws.attempts import attempt, same_cause
 from hilaws.cases import Case
@@ -155,8 +153,6 @@ class Fuzzer:
                 if last.failure and (cause := _cause(last.failure)) not in self.causes:
                     self.causes.add(cause)
                     finding = engine.run(check, options, [case]).failure or last.failure
-        if results:
-            jax.clear_caches()  # or memory grows with every program
         known = {failure.ledger: failure for result in results for failure in result.known}
         examples = sum(result.examples for result in results)
         return Result(

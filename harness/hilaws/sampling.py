@@ -1,0 +1,73 @@
+"""A case's examples: drawn from its seed, with its saved values in the first place."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hilaws import values
+from hilaws.calls import Call
+from hilaws.cases import Case
+from hilaws.derivatives import floats
+from hilaws.hivalues import is_inexact
+from hilaws.values import Samples, Stack
+
+_PURPOSES = ("arrays", "tangents", "cotangents", "order")
+
+
+@dataclass(frozen=True)
+class Sampler:
+    call: Call
+    case: Case
+    kind: str
+    batch: tuple[int, ...]
+
+    def rng(self, purpose: str) -> values.Rng:
+        return np.random.default_rng([self.case.seed, _PURPOSES.index(purpose)])
+
+    def _saved(self, name: str, stacks: list[Stack]) -> list[Stack]:
+        for stack, saved in zip(stacks, self.case.values.get(name, ())):
+            stack[0] = values.from_json(saved, stack[0, ...])
+        return stacks
+
+    @cached_property
+    def arrays(self) -> Samples:
+        case, specs, rng = self.case, self.call.bounded(), self.rng("arrays")
+        full = [self.batch + shape for shape in self.call.shapes]
+        drawn = values.draw_arrays(specs, full, self.kind, case.examples, case.edges, rng)
+        stacks = [
+            values.finish(x, spec, 1 + len(self.batch), case.rounded)
+            for x, spec in zip(drawn.inputs["arrays"], specs)
+        ]
+        if branches := case.variant.get("branches"):  # a traced index, after the op's arrays
+            stacks.append(np.arange(case.examples, dtype=np.int32) % branches)
+        if case.values:
+            drawn.ordinary[0], drawn.extreme[0] = case.values.get("kind", [True, False])
+        return drawn.with_inputs(arrays=self._saved("arrays", stacks))
+
+    @cached_property
+    def with_directions(self) -> Samples:
+        """With a tangent for each array, and a cotangent for each float result."""
+        tangents = [
+            (shape, x.dtype if is_inexact(x) else np.float32, _unit(x[self.arrays.ordinary]))
+            for shape, x in zip(self.call.shapes, self.arrays.inputs["arrays"])
+        ]
+        cotangents = [(x.shape, x.dtype, 1.0) for x in floats(self.call.result_leaves)]
+        return self.arrays.with_inputs(
+            tangents=self._directions("tangents", tangents),
+            cotangents=self._directions("cotangents", cotangents),
+        )
+
+    def _directions(self, name: str, forms: list[Any]) -> list[Stack]:
+        rng, stacks = self.rng(name), []
+        for shape, dtype, unit in forms:
+            x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
+            stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
+        return self._saved(name, stacks)
+
+
+def _unit(x: Stack) -> float:
+    """The size of a tangent. A step along it must be small next to `x`, whatever its bounds."""
+    typical = float(abs(values.widen(x) + 0.0).mean()) if x.size else 0.0
+    return 1.0 if 0.1 < typical < 10 or not typical > 0 else typical
