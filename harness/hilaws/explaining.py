@@ -9,7 +9,7 @@ from typing import Any
 from hilaws.results import STATUSES, Failure, Report, Result
 
 MAX_LISTED = 4
-_OWN_CAUSE = ("Stale", "Crash", "Timeout")
+_OWN_CAUSE = ("GoldenMismatch", "TextMismatch", "Stale", "Crash", "Timeout")
 BLAME = {
     "jax": "JAX: the control type fails there too",
     "hilaws": "hilaws itself: the control type fails in the same place, outside JAX",
@@ -55,23 +55,29 @@ def accept_command(result: Result) -> str:
 
 
 def grouped(results: Iterable[Result]) -> list[list[Result]]:
-    """Broken results by their likely cause, each group led by its most basic check."""
+    """Broken results by their likely cause, each group led by its most basic check.
+
+    `results` come in that order. A failure follows from an earlier one of a foundation law
+    in its own family or in the first two, and a generated program's from any earlier one.
+    """
     groups: dict[Any, list[Result]] = {}
-    roots: dict[str, Any] = {}
+    roots: dict[tuple[str, str], Any] = {}
     for result in results:
         subject, law, _ = result.id.split("/")
-        failure = result.failure
-        if failure is None or failure.error in ("GoldenMismatch", "TextMismatch", *_OWN_CAUSE):
+        family, failure = law.partition(".")[0], result.failure
+        earlier = [roots.get((subject, name)) for name in ("lowering", "invariants", family)]
+        if failure is None or failure.error in _OWN_CAUSE:
             key: Any = result.id
         elif failure.blame == "jax":
-            key = (failure.error, failure.place)
-        elif root := roots.get(subject) or roots.get(f"{subject}/{law.split('.')[0]}"):
-            key = root
+            key = failure.error, failure.place
         else:
-            key = (subject, failure.error, failure.place or failure.hook)
-            if result.foundation:  # of everything for the first two families, else of its own
-                basic = law.startswith(("lowering.", "invariants."))
-                roots[subject if basic else f"{subject}/{law.split('.')[0]}"] = key
+            key = next(
+                filter(None, earlier), (subject, failure.error, failure.place or failure.hook)
+            )
+            if result.foundation:
+                roots.setdefault((subject, family), key)
+            if family != "programs":
+                roots.setdefault((subject, "programs"), key)
         groups.setdefault(key, []).append(result)
     return list(groups.values())
 

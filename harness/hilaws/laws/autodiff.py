@@ -53,14 +53,28 @@ def weighted(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
 
 
 @law(
-    "autodiff", hook=VJP, needs=["grad"], variants=subsets("grad"), effort="thorough", values="tame"
+    "autodiff",
+    hook=VJP,
+    needs=["grad"],
+    variants=subsets("grad"),
+    effort="thorough",
+    values="tame",
+    foundation=True,
 )
 def grad_matches_finite_differences(t: Trial) -> None:
     """Gradients, along random directions, match the model's, for each subset of the operands."""
     t.agree(pullback(t.call.plain, t.wrt), t.model.derivative(t.wrt, 1, weighted), slope(t))
 
 
-@law("autodiff", hook=JVP, needs=["jvp"], variants=subsets("jvp"), effort="thorough", values="tame")
+@law(
+    "autodiff",
+    hook=JVP,
+    needs=["jvp"],
+    variants=subsets("jvp"),
+    effort="thorough",
+    values="tame",
+    foundation=True,
+)
 def jvp_matches_finite_differences(t: Trial) -> None:
     """Tangents match finite differences of the model, for each subset of the operands."""
     t.agree(pushforward(t.call.plain, t.wrt), t.model.derivative(t.wrt))

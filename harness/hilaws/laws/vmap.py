@@ -75,7 +75,7 @@ def rank_rules_are_inverse(t: Trial) -> None:
     t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
 
 
-@law("vmap", hook="batch", variants=every_axis, effort="thorough")
+@law("vmap", hook="batch", variants=every_axis, effort="thorough", foundation=True)
 def equals_the_loop(t: Trial) -> None:
     """vmap equals the loop, on every legal axis and for every mix of batched operands."""
     t.equals_plain(mapped(t.call, t.variant["axes"]), varies(t.variant["axes"]))
