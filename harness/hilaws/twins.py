@@ -77,10 +77,10 @@ def _twin(call: Call, style: Style, hi_result: bool) -> tuple[Subject, Op]:
 
     def product(*arguments: Any, **_: Any) -> Any:
         dense = [unbox(x) if is_hi(x) else x.astype(np.float32) for x in arrays(arguments)]
-        result = jnp.einsum(formula, *dense)
+        result = jnp.einsum(formula, *(2 * x for x in dense))  # an array op on each, as in most ops
         return box(result, style) if hi_result else result
 
-    twin = _like(op, product, lambda *xs, **_: np.einsum(formula, *(x + 0.0 for x in arrays(xs))))
+    twin = _like(op, product, lambda *xs, **_: np.einsum(formula, *(2.0 * x for x in arrays(xs))))
     twin.operands = tuple(
         Hi(*x.arrays, make=maker(subject.maker(x)), **x.statics) if isinstance(x, Hi) else x
         for x in op.operands
