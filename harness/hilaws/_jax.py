@@ -125,6 +125,9 @@ def configured(cache: Any) -> Iterator[None]:
         for name, value in _SETTINGS.items():
             undo.callback(jax.config.update, name, getattr(jax.config, name))
             jax.config.update(name, value)
+        # The leak checker's account of what keeps a tracer alive can take forever to write.
+        undo.callback(setattr, core, "_why_alive", core._why_alive)
+        setattr(core, "_why_alive", lambda *args: "")  # noqa: B010
         if cache is not None:
             undo.callback(setattr, compilation_cache, "_cache", compilation_cache._cache)
             compilation_cache._cache = cache

@@ -20,6 +20,7 @@ class Job:
     shrink: bool = True
     fuzz_seconds: float = 0  # fuzz for so long instead of checking
     fuzz_rounds: int = 0
+    fuzz_started: float = 0  # a worker that replaces a crashed one keeps to the same deadline
     record: str = ""  # a folder for observations
     only: dict[str, list[str]] | None = None  # some checks, each with the keys of some cases
 

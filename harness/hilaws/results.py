@@ -93,7 +93,7 @@ class Report:
 
     @property
     def checked_nothing(self) -> bool:
-        return not any(r.examples or r.status in ("passed", "failed") for r in self.results)
+        return not any(r.status not in ("undeclared", "inconclusive") for r in self.results)
 
     @property
     def ok(self) -> bool:

@@ -26,7 +26,7 @@ def _tasks() -> list[Task]:
         SOURCES.update(dict.fromkeys(loading.load(source), source))
     subjects = list(SOURCES)
     if JOB.fuzz_seconds:
-        return fuzzing.rounds(subjects, JOB.fuzz_rounds, JOB.fuzz_seconds)
+        return fuzzing.rounds(subjects, JOB.fuzz_rounds, JOB.fuzz_seconds, JOB.fuzz_started)
     # The control's sweep shows what JAX itself can do, whatever the subjects are.
     control = [] if any(s.name == "control" for s in subjects) else loading.load("control")
     SOURCES.update(dict.fromkeys(control, "control"))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from hitypes import _jax
-from hitypes._dense import DenseLike, check_split, dense_operand, stacked, typed
+from hitypes._dense import DenseLike, check_split, dense_operand, mesh_axes, stacked, typed
 from hitypes._jax import HiPspec, MappingSpec, ShapedArray
 from hitypes._matmul import Matmul, check_matrices, contract
 from hitypes._primitive import Identity, Primitive, is_zero
@@ -38,6 +38,12 @@ class Rank1Spec(MappingSpec):
     """Maps the leading axis."""
 
 
+def _product_spec(column: PartitionSpec, row: PartitionSpec) -> PartitionSpec:
+    # As a residual of shard_map, both factors can lie along one mesh axis. The product can't.
+    last = tuple(row)[-1]
+    return PartitionSpec(*column, None if {*mesh_axes(column)} & {*mesh_axes([last])} else last)
+
+
 @dataclass(frozen=True)
 class Rank1P(HiPspec):
     """The specs of the two factors, each with an entry for every axis."""
@@ -58,7 +64,7 @@ class Rank1P(HiPspec):
         return Rank1P(*lo_specs)
 
     def to_tangent_spec(self) -> Any:
-        return PartitionSpec(*self.column, tuple(self.row)[-1])
+        return _product_spec(self.column, self.row)
 
     def to_ct_spec(self) -> Any:
         return self.to_tangent_spec()
@@ -75,7 +81,7 @@ class Rank1Ty(DenseLike):
     def dense(self) -> ShapedArray:  # type: ignore[override]
         column, row = self.column, self.row
         sharding = row.sharding if column.sharding.mesh.empty else column.sharding
-        spec = PartitionSpec(*column.sharding.spec, row.sharding.spec[-1])
+        spec = _product_spec(column.sharding.spec, row.sharding.spec)
         product = column.update(
             shape=(*column.shape, row.shape[-1]), sharding=sharding.update(spec=spec)
         )

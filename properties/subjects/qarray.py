@@ -53,4 +53,5 @@ QARRAY = Subject(
     partitioning=Partitioning(QArrayP, split="... m", shard="n"),
     goldens=GOLDENS,
     golden_dir="../../golden_jaxprs/qarray",
+    ledger="qarray_ledger.toml",
 )

@@ -54,8 +54,8 @@ FAULTS = [
     rank1(
         "row_sharding_is_dropped_from_the_product",
         "types_match_the_buffers",
-        "row.sharding.spec[-1])",
-        "None)",
+        "spec = _product_spec(column.sharding.spec, row.sharding.spec)",
+        "spec = PartitionSpec(*column.sharding.spec, None)",
     ),
     rank1(
         "row_does_not_vary",

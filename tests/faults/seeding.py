@@ -31,7 +31,8 @@ def seeded(fault, folder):
     suffix = f"_{uuid.uuid4().hex[:8]}"
     edited = 0
     for package, source in PACKAGES.items():
-        for path in (ROOT / source).rglob("*.py"):
+        files = (ROOT / source).rglob("*.*")
+        for path in (path for path in files if path.suffix in (".py", ".toml", ".json")):
             text, relative = path.read_text(), path.relative_to(ROOT / source)
             if f"{package}/{relative.as_posix()}" == fault.file:
                 text, edited = re.subn(_squeezed(fault.old), lambda _: fault.new, text)

@@ -27,18 +27,19 @@ def check(args: Namespace) -> int:
 def fuzz(args: Namespace) -> int:
     # A round ends early at a finding, so there are more than the time would need.
     rounds = (args.workers or workers.default_workers()) * (args.seconds // 10 + 40)
-    sources, started = project.sources(args.subjects), time.monotonic()
+    sources, started = project.sources(args.subjects), time.time()
     job = Job(
         sources,
         seed=args.seed,
         ledgers=not args.no_ledger,
         fuzz_seconds=args.seconds,
         fuzz_rounds=rounds,
+        fuzz_started=started,
     )
     with terminal.progress("fuzzing, seconds") as progress:
 
         def tick(done: int, total: int) -> None:
-            progress(min(round(time.monotonic() - started), args.seconds), args.seconds)
+            progress(min(round(time.time() - started), args.seconds), args.seconds)
 
         report, errors = workers.run(job, args.workers, args.timeout, tick)
     return _finish(

@@ -168,13 +168,13 @@ class Fuzzer:
         )
 
 
-def rounds(subjects: list[Subject], count: int, seconds: float) -> list[Task]:
-    """Tasks that search in turn until `seconds` from now. Those left over then do nothing."""
-    deadline = time.monotonic() + seconds
+def rounds(subjects: list[Subject], count: int, seconds: float, started: float) -> list[Task]:
+    """Tasks that search in turn for `seconds` from `started`. Those left over then do nothing."""
+    deadline = started + seconds
     length = min(ROUND_SECONDS, seconds / len(subjects))
 
     def run(fuzzer: Fuzzer, name: str, options: Options) -> Result:
-        return fuzzer.round(name, min(length, deadline - time.monotonic()), options)
+        return fuzzer.round(name, min(length, deadline - time.time()), options)
 
     fuzzers = list(map(Fuzzer, subjects))
     return [
