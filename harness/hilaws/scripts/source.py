@@ -28,6 +28,8 @@ _OURS = ("hilaws", "hilaws_bundled", "hitypes")
 
 def is_library(module: Any) -> bool:
     """Whether a script can import `module`: it is installed, and doesn't need hilaws."""
+    if module.__name__.partition(".")[0] == "jax":  # whatever hilaws has put into it for the run
+        return True
     file = Path(getattr(module, "__file__", None) or sysconfig.get_path("stdlib"))
     installed = "site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("stdlib"))
     names = [module.__name__, *map(_home, list(vars(module).values()))]
