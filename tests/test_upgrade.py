@@ -51,6 +51,8 @@ def test_a_side_that_crashed_or_checked_nothing_is_never_safe(tmp_path):
     empty, unknown = run(tmp_path, "3"), run(tmp_path, "4", state="unknown", problem="no wheel")
     pairs = [(good, crashed), (crashed, crashed), (good, empty), (empty, good), (good, unknown)]
     assert [compared(*pair).status for pair in pairs] == [1, 2, 2, 2, 2]
+    unjudged = run(tmp_path, "5", result({"a": True}, "inconclusive"))
+    assert compared(unjudged, unjudged).status == 2
 
 
 def test_changed_bits_are_counted_in_ulps(tmp_path):

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from hilaws.results import REPORT_FORMAT, Failure, Result
+from hilaws.results import REPORT_FORMAT, Failure, Report, Result
 
 Kind = Literal["api", "regression", "numeric", "text", "fixed"]
 KINDS: tuple[Kind, ...] = ("api", "regression", "numeric", "text", "fixed")  # worst first
@@ -34,7 +34,7 @@ class Side:
         lost = [r.id for r in self.results if r.failure and r.failure.error in ("Crash", "Timeout")]
         if self.state != "checked":
             return self.problem
-        if all(result.status == "undeclared" for result in self.results):
+        if Report(jax=self.jax, results=self.results).checked_nothing:
             return "nothing was checked"
         return f"{lost[0]} crashed or hung" if lost else ""
 
