@@ -2,11 +2,16 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import time
+from importlib import metadata, util
+from pathlib import Path
 
 import pytest
+from packaging.version import Version
+from uv import find_uv_bin
 
 from .. import commands
 from ..test_guide import FILES
@@ -105,3 +110,34 @@ def test_the_run_after_a_failed_one_works(tmp_path, failure):
             done = commands.hilaws(tmp_path, "upgrade", "0.9.2", new, **cache, **variables)
         assert (done.returncode, f"cannot install JAX {new}" in done.stderr) == (2, True)
     assert upgrade(tmp_path, *arguments, **cache) == (0, [])
+
+
+def checkout(folder):
+    """A copy of the installed JAX, as a project that can be built."""
+    installed = Path(util.find_spec("jax").origin).parent
+    shutil.copytree(installed, folder / "jax", ignore=shutil.ignore_patterns("__pycache__"))
+    needs = [need for need in metadata.requires("jax") if "extra" not in need]
+    (folder / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        f'[project]\nname = "jax"\nversion = "{metadata.version("jax")}"\n'
+        f"dependencies = {json.dumps(needs)}\n"
+    )
+
+
+def test_a_checkout_of_jax_goes_in_as_it_is_now_and_so_does_its_wheel(tmp_path):
+    arguments = "qarray", "--law", "matches_the_model/quantize"
+    checkout(tmp_path / "checkout")
+    assert upgrade(tmp_path, "installed", "checkout", *arguments) == (0, [])
+    with (tmp_path / "checkout/jax/_src/lax/lax.py").open("a") as source:
+        source.write("\nmlir.register_lowering(round_p, lambda ctx, x, **_: [hlo.floor(x)])\n")
+    subprocess.run([find_uv_bin(), "build", "--wheel"], cwd=tmp_path / "checkout", check=True)
+    for side in ("checkout", *tmp_path.glob("checkout/dist/*.whl")):
+        status, changes = upgrade(tmp_path, "installed", side, *arguments)
+        assert (status, [change["kind"] for change in changes]) == (1, ["regression"])
+
+
+def test_latest_is_named_by_its_version(tmp_path):
+    upgrade(tmp_path, "0.12.2", "latest", "control", "--law", "matches_the_model/box")
+    old, new = json.loads((tmp_path / "report.json").read_text())["sides"]
+    assert (new["name"], new["state"]) == ("latest", "checked")
+    assert Version(new["jax"]) >= Version(old["jax"])
