@@ -49,6 +49,10 @@ class Call:
         """What a model needs: the views of the hi operands, and of the result."""
         return self.view(self.values(arrays))
 
+    def operand_views(self, arrays: Arrays) -> list[Any]:
+        """The first half of `observed`. Most ops have it in common with their maker."""
+        return self.view([x for x in self.operands(arrays) if is_hi(x)])
+
     def enter(self, arrays: Arrays) -> list[Any]:
         """The first half of `plain`, cut where there are hi values."""
         operands = self.operands(arrays)
@@ -127,9 +131,14 @@ class Call:
         return jax.tree.unflatten(traced.out_tree, traced.jaxpr.out_avals)
 
     @cached_property
+    def result_view(self) -> Any:
+        """The pytree of types of the result's view."""
+        return self.traced(self.observed)[1]
+
+    @property
     def result_leaves(self) -> list[Any]:
         """The types of what `plain` returns."""
-        return list(self.traced(self.plain))
+        return jax.tree.leaves(self.result_view)
 
     @cached_property
     def types(self) -> tuple[list[Any], Any]:

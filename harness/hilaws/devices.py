@@ -18,6 +18,8 @@ def require_devices() -> None:
     if jax.config.jax_num_cpu_devices < DEVICES:
         with suppress(RuntimeError):  # JAX has started: the count below decides.
             jax.config.update("jax_num_cpu_devices", DEVICES)
+    # Handing a small program to another thread costs several times what it takes to run.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if (found := len(jax.devices("cpu"))) < DEVICES:
         raise SetupError(
             f"hilaws needs {DEVICES} CPU devices, but JAX has already started with {found}. "

@@ -7,7 +7,7 @@ and the working directory.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from random import Random
 
 from hypothesis import HealthCheck, Phase, Verbosity, find, given, seed, settings
@@ -36,6 +36,7 @@ class Draw:
     edges: tuple[float, ...]
 
 
+@cache
 def below(n: int) -> st.SearchStrategy[int]:
     """An integer in `range(n)` that shrinks towards 0."""
     bits = st.tuples(*[st.booleans()] * (n - 1).bit_length())

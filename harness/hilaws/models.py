@@ -56,6 +56,7 @@ class Model:
 
     call: Call
     observe: Callable[[Samples], Any]  # `Call.observed`, on each example
+    operand_views: Callable[[Samples], Any]  # likewise
 
     @cached_property
     def _op(self) -> Callable[..., Any]:
@@ -175,11 +176,12 @@ class Model:
 
         Rounding is flat almost everywhere, so it is never differenced. Each view keeps the
         offset from its model that it has at the centre, and only the models move.
+        At first order `through` is linear, so the result's own offset drops out.
         """
 
         def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                line = self._line(samples, wrt, nudge or (lambda x: x))
+                line = self._line(samples, wrt, order, nudge or (lambda x: x))
                 inputs = jax.tree.map(nudge or (lambda x: x), samples.inputs)
                 points = [through(line(k * STEPS[order]), inputs) for k in range(-2, 3)]
                 found = [differences(leaf, order, samples) for leaf in zip(*points)]
@@ -188,9 +190,16 @@ class Model:
         return oracle
 
     def _line(
-        self, samples: Samples, wrt: Sequence[int], nudge: Nudge
+        self, samples: Samples, wrt: Sequence[int], order: int, nudge: Nudge
     ) -> Callable[[float], list[Stack]]:
-        views, result = jax.tree.map(lambda x: nudge(widen(x)), self.observe(samples))
+        def blank(ty: Any) -> Stack:
+            return np.zeros((len(samples), *ty.shape), ty.dtype)
+
+        if order == 1:
+            seen = self.operand_views(samples), jax.tree.map(blank, self.call.result_view)
+        else:
+            seen = self.observe(samples)
+        views, result = jax.tree.map(lambda x: nudge(widen(x)), seen)
         arrays = [nudge(widen(x)) for x in samples.inputs["arrays"]]
         tangents = [nudge(widen(x)) for x in samples.inputs["tangents"]]
         required = samples.ordinary
@@ -205,6 +214,8 @@ class Model:
             return evaluate(self._op, self._operands(arrays, views), required, result)
 
         centre = model(arrays, views)
+        if order == 1:  # the result's size still sets the noise of its differences
+            result = shifted(result, centre, result)
 
         def at(step: float) -> list[Stack]:
             out = centre

@@ -26,6 +26,7 @@ from hilaws.registry import Check
 EFFORTS = ("light", "standard", "thorough")
 MAX_COMBINATIONS = 64
 MAX_ELEMENTS = 2**16
+MAX_SHARDED_EXAMPLES = 16
 SEARCH = 300
 
 
@@ -90,10 +91,13 @@ def sizes_for(row: Row, draw: Draw) -> dict[str, int] | None:
     dims = row.dims
     if len(dims) > 4:  # keep the arrays small
         draw = replace(draw, distinct=tuple(sorted(draw.distinct)), side=2)
+    # From the last axis to the first, so that ops, ranks and batches meet on the same shapes.
+    outwards = [*reversed(row.outline.dims), *dims[len(row.outline.dims) :]]
+    distinct = dict(zip(outwards, itertools.cycle(draw.distinct)))
     base = {
         "square": dict.fromkeys(dims, draw.side),
         "ones": dict.fromkeys(dims, 1),
-    }.get(row.shape, dict(zip(dims, itertools.cycle(draw.distinct))))
+    }.get(row.shape, {dim: distinct[dim] for dim in dims})
     if row.dim:
         base[row.dim] = {"thin": 1, "large": draw.large, "empty": 0}[row.shape]
     statics = [s.choices[i] for s, i in zip(row.outline.statics, row.choices)]
@@ -139,6 +143,12 @@ def seed_for(seed: int, check_id: str, key: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed}/{check_id}/{key}".encode()).digest()[:6])
 
 
+def _examples(profile: Profile, variant: dict[str, Any]) -> int:
+    if variant.get("mesh"):  # a call on several devices costs fifty on one
+        return min(profile.examples // 4, MAX_SHARDED_EXAMPLES)
+    return profile.examples // 4 if variant.get("batch") else profile.examples
+
+
 def plan(check: Check, outlines: list[Outline], profile: Profile, seed: int) -> list[Case]:
     law, rows = check.law, list(_rows(check, outlines))
     effort = max(0, EFFORTS.index(law.effort) + profile.effort)
@@ -146,9 +156,7 @@ def plan(check: Check, outlines: list[Outline], profile: Profile, seed: int) -> 
     for draw in draws(f"{seed}/{check.subject.name}", profile.rounds):
         for row, sizes in _cover(rows, effort, draw):
             key = json.dumps([sizes, row.choices, row.variant])
-            examples = profile.examples * {"edges": 2}.get(law.values, 1)
-            # Each example of these runs on many devices, or is a whole batch.
-            examples //= 4 if row.variant.get("mesh") or row.variant.get("batch") else 1
+            examples = _examples(profile, row.variant) * {"edges": 2}.get(law.values, 1)
             own_seed = seed_for(seed, check.id, key)
             case = Case(
                 check.id, sizes, row.choices, row.variant, False, own_seed, examples, draw.edges

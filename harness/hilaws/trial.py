@@ -178,20 +178,27 @@ class Trial:
 
     # Oracles
 
-    def _run_shared(self, key: Any, program: Program, samples: Samples) -> Any:
-        own = len(self.call.shapes)
-        samples = samples.with_inputs(arrays=samples.inputs["arrays"][:own])
-        compiled, step = self._shared[1], self.step
-        self.step = Step(program, samples, jit=True, sharded=False)
+    def _compiled_once(self, key: Any, program: Program, samples: Samples) -> Compiled:
+        compiled = self._shared[1]
         if key not in compiled:
             compiled[key] = Compiled(program, samples, {})
-        results = compiled[key](samples)
+        return compiled[key]
+
+    def _run_shared(self, program: Program, samples: Samples, key: Any = None) -> Any:
+        """Run a program that all laws have in common. A method of the call is its own key."""
+        own = len(self.call.shapes)
+        samples = samples.with_inputs(arrays=samples.inputs["arrays"][:own])
+        step, self.step = self.step, Step(program, samples, jit=True, sharded=False)
+        results = self._compiled_once(key or program, program, samples)(samples)
         self.step = step
         return results
 
     def observe(self, samples: Samples) -> Any:
         """The views of the hi operands and of the result, for each example."""
-        return self._run_shared("observed", self.call.observed, samples)
+        return self._run_shared(self.call.observed, samples)
+
+    def _operand_views(self, samples: Samples) -> Any:
+        return self._run_shared(self.call.operand_views, samples) if self.call.takes_hi else []
 
     def run_plain(self, samples: Samples, mode: str | None = None) -> list[values.Stack]:
         """The plain program's results, or its derivative in this case's mode."""
@@ -199,11 +206,11 @@ class Trial:
         if mode == "value":
             return jax.tree.leaves(self.observe(samples)[1])
         program = in_mode(mode, self.call.plain, self.wrt)
-        return list(self._run_shared((mode, *self.wrt), program, samples))
+        return list(self._run_shared(program, samples, (mode, *self.wrt)))
 
     @cached_property
     def model(self) -> Model:
-        return Model(self.call, self.observe)
+        return Model(self.call, self.observe, self._operand_views)
 
     def oracle(self, run: Callable[[Samples], Any]) -> Oracle:
         """An oracle from a function that computes the right answers for stacked examples."""
@@ -246,8 +253,12 @@ class Trial:
             samples = samples.take([0, *self._sampler.rng("order").permutation(rest)])
         ran = samples if jit else samples.take(slice(examples or EAGER_EXAMPLES))
         self.step = step = Step(program, ran, jit, measure=measure)
-        with self.on_mesh(), self.running():
-            compiled = Compiled(program, ran, self.shardings) if jit else None
+        compiled = None
+        if jit and program == self.call.observed and not (self.mesh or self.batch):
+            compiled = self._compiled_once(program, program, ran)
+        elif jit:
+            with self.on_mesh(), self.running():
+                compiled = Compiled(program, ran, self.shardings)
 
         def run(inputs: Samples) -> list[values.Stack]:
             with self.on_mesh(), self.running():

@@ -137,7 +137,7 @@ class ProgramTrial(Trial):
         return _CHECKING[self.spec.checking](True)
 
     def observe(self, samples: Any) -> Any:
-        return self._run_shared("observed", self.graph.observed, samples)
+        return self._run_shared(self.graph.observed, samples)
 
 
 def equals_the_model(t: ProgramTrial) -> None:

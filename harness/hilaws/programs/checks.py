@@ -26,7 +26,7 @@ from hilaws.trial import Trial
 from hilaws.twins import styles_for
 
 EXAMPLES = 8
-SWEEP_SIZES = Draw(distinct=(2, 3, 4, 5, 6, 7), side=2, large=9, edges=())
+SWEEP_SIZES = Draw(distinct=(3, 2, 4, 5, 6, 7), side=2, large=9, edges=())
 
 
 def node_for(
