@@ -57,6 +57,20 @@ def test_a_check_that_crashes_or_hangs_fails_alone(tmp_path, body, message):
     assert [result["status"] for result in results] == ["passed", "failed", "passed"]
 
 
+def test_stopping_early_tries_each_law_before_any_whole_plan(tmp_path):
+    subject = declare(tmp_path, "3 * unbox(value)")
+    assert hilaws(tmp_path, "check", subject, "-x", "-n", "1", "--json", "out").returncode == 1
+    (result,) = json.loads((tmp_path / "out").read_text())["results"]
+    assert result["id"] == "mine/invariants.matches_the_model/double"
+
+
+def test_stopping_early_leaves_nothing_out_of_a_green_run(tmp_path):
+    def last_line(*more):
+        return hilaws(tmp_path, "check", declare(tmp_path), *MODEL, *more).stdout.splitlines()[-1]
+
+    assert "2 passed" in last_line("-x") == last_line()
+
+
 def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path):
     subject = declare(tmp_path, "open('pid', 'w').write(str(os.getpid())), time.sleep(99)")
     command = [*commands.HILAWS, "check", subject, *MODEL, "--json", "report.json"]

@@ -16,7 +16,7 @@ from hilaws.ledger import Entry
 from hilaws.options import Options, profile_named
 from hilaws.results import Report, in_order
 from hilaws.subject import Subject
-from hilaws.tasks import tasks
+from hilaws.tasks import tasks, with_scouts
 from hilaws.trial import forget_programs
 
 
@@ -54,11 +54,13 @@ def check(
     forget_programs()
     folder = None if failures is None else Path(failures)
     options = Options(profile_named(profile), seed, accept, shrink, failures=folder)
-    results = []
-    for task in tasks(_listed(subject), _listed(laws)):
-        results.append(task.run(replace(options, source=loading.source_of(task.subject))))
-        if fail_fast and results[-1].broken:
-            break
+    found, results = tasks(_listed(subject), _listed(laws)), []
+    sources = {one: loading.source_of(one) for one in _listed(subject)}
+    for task in with_scouts(found) if fail_fast else found:
+        if result := task.run(replace(options, source=sources[task.subject])):
+            results.append(result)
+            if fail_fast and result.broken:
+                break
     report = Report(jax=jax.__version__, seed=seed, profile=profile, results=in_order(results))
     return _verdict(report, raises)
 

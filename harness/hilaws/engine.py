@@ -1,5 +1,6 @@
 """Running a check: its planned cases, the ledgers' verdict, and the shrinking of a failure."""
 
+import gc
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,8 @@ from hilaws.trial import forget_programs
 
 # JAX keeps each program that runs eagerly, at about a megabyte each.
 CHECKS_PER_CLEARING = 100
+# Tracing allocates so much that Python's default, 700 to 2,000, costs a tenth of a warm run.
+ALLOCATIONS_PER_COLLECTION = 50_000
 _CHECKS_RUN = itertools.count(1)
 _NOTHING_JUDGED = "no example could be judged: the model is nowhere finite and smooth on them"
 
@@ -32,10 +35,14 @@ _NOTHING_JUDGED = "no example could be judged: the model is nowhere finite and s
 @contextmanager
 def prepared(options: Options) -> Iterator[None]:
     require_devices()
-    with _jax.configured(
-        ProgramCache(cache_dir() / "programs" / machine()) if options.cache else None
-    ):
-        yield
+    store = ProgramCache(cache_dir() / "programs" / machine()) if options.cache else None
+    thresholds = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    try:
+        with _jax.configured(store):
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @cache
@@ -66,7 +73,9 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure:
     return failure
 
 
-def run(check: Check, options: Options, cases: Sequence[Case] | None = None) -> Result:
+def run(
+    check: Check, options: Options, cases: Sequence[Case] | None = None, limit: int | None = None
+) -> Result:
     """Run `cases`, by default the planned ones, up to the first failure that isn't known."""
     if next(_CHECKS_RUN) % CHECKS_PER_CLEARING == 0:
         forget_programs()
@@ -78,7 +87,7 @@ def run(check: Check, options: Options, cases: Sequence[Case] | None = None) -> 
     failure, program = None, ""
     with prepared(options):
         reason = check.undeclared
-        planned = () if reason else check.cases(options) if cases is None else cases
+        planned = () if reason else check.cases(options)[:limit] if cases is None else cases
         for case in (case for case in planned if not options.only or case.key in options.only):
             found = attempt(check, case, options.accept)
             if options.record:

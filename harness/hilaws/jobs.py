@@ -6,6 +6,7 @@ from pathlib import Path
 from hilaws.options import PROFILES, Options
 
 VARIABLE = "HILAWS_JOB"
+SCOUT = " (first case)"  # ends the id of a task that runs ahead of its check
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Job:
     accept: bool = False
     ledgers: bool = True
     shrink: bool = True
+    fail_fast: bool = False
     fuzz_seconds: float = 0  # fuzz for so long instead of checking
     fuzz_rounds: int = 0
     fuzz_started: float = 0  # a worker that replaces a crashed one keeps to the same deadline

@@ -52,6 +52,8 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
         except SetupError as error:
             request.node.user_properties.append((ERROR, str(error)))
             raise
+        if result is None:
+            return
         request.node.user_properties.append((RESULT, msgspec.json.encode(result).decode()))
         if result.broken:
             pytest.fail(explain(result), pytrace=False)

@@ -14,7 +14,7 @@ from hilaws.errors import SetupError
 from hilaws.options import Options
 from hilaws.programs import fuzzing
 from hilaws.results import Result
-from hilaws.tasks import Task, tasks
+from hilaws.tasks import Task, tasks, with_scouts
 
 JOB = msgspec.json.decode(Path(os.environ[jobs.VARIABLE]).read_bytes(), type=jobs.Job)
 SOURCES: dict[Any, str] = {}
@@ -37,7 +37,8 @@ def _tasks() -> list[Task]:
         if JOB.only is None or task.id in JOB.only
     ]
     index, count = JOB.shard
-    return found[index - 1 :: count]
+    found = found[index - 1 :: count]
+    return with_scouts(found) if JOB.fail_fast else found
 
 
 def _tasks_or_their_error() -> list[Task]:

@@ -8,8 +8,9 @@ from typing import Any
 from hilaws import engine, goldens, ledger, releases
 from hilaws.catalogue import checks, find
 from hilaws.errors import SetupError
+from hilaws.jobs import SCOUT
 from hilaws.options import Options
-from hilaws.registry import selects
+from hilaws.registry import Check, selects
 from hilaws.results import Failure, Result
 from hilaws.subject import Subject
 
@@ -17,8 +18,9 @@ from hilaws.subject import Subject
 @dataclass(frozen=True)
 class Task:
     id: str
-    run: Callable[[Options], Result]
+    run: Callable[[Options], Result | None]  # None if it has nothing to report
     subject: Any
+    check: Check | None = None
 
 
 def tasks(subjects: Sequence[Subject], patterns: Sequence[str] = ()) -> list[Task]:
@@ -34,9 +36,24 @@ def tasks(subjects: Sequence[Subject], patterns: Sequence[str] = ()) -> list[Tas
     return [x for x in found if not patterns or any(selects(p, x.id) for p in patterns)]
 
 
+def with_scouts(found: Sequence[Task]) -> list[Task]:
+    """For a run that stops at its first failure: one case of each law, before any whole plan.
+
+    Most faults show in a check's first case, and most of those under a foundation law.
+    """
+    ahead = [task.check for task in found if task.check and task.check.law.over != "programs"]
+    ahead.sort(key=lambda check: not check.law.foundation)
+    return [*(Task(c.id + SCOUT, partial(_scout, c), c.subject) for c in ahead), *found]
+
+
+def _scout(check: Check, options: Options) -> Result | None:
+    result = engine.run(check, options, limit=1)
+    return result if result.failure else None  # one case is no ground for any other status
+
+
 def _tasks(subject: Subject) -> Iterator[Task]:
     for check in checks(subject):
-        yield Task(check.id, partial(engine.run, check), subject)
+        yield Task(check.id, partial(engine.run, check), subject, check)
     if subject.golden_dir:
         name = f"{subject.name}/sharding.goldens_are_used/folder"
         yield Task(name, partial(_audit_goldens, name, subject), subject)

@@ -34,6 +34,7 @@ class _Listener:
     timeout: float
     progress: Progress
     total: int | None = None
+    done: int = 0
     results: list[Result] = field(default_factory=list)
     errors: dict[str, None] = field(default_factory=dict)
     started: dict[str, float] = field(default_factory=dict)
@@ -70,13 +71,15 @@ class _Listener:
             self.errors[str(sent[plugin.ERROR])] = None
         elif report.skipped:  # pytest's stand-in for a job with no tasks
             self.total = 0
-        else:
+            return
+        elif report.failed:
             self.results.append(self._lost(report))
-        self.progress(len(self.results), self.total or 0)
+        self.done += 1
+        self.progress(self.done, self.total or 0)
 
     def _lost(self, report: pytest.TestReport) -> Result:
         """The result of a check that sent none."""
-        name = report.nodeid.partition("[")[2].removesuffix("]")
+        name = report.nodeid.partition("[")[2].removesuffix("]").removesuffix(jobs.SCOUT)
         seconds = time.monotonic() - self.started.get(report.nodeid, time.monotonic())
         if report.when == "call":
             error, message = "Crash", report.longreprtext[-2000:]
@@ -84,21 +87,13 @@ class _Listener:
             error, message = "Timeout", f"the check was still running after {self.timeout:g} s"
         else:
             error, message = "Crash", "the check ended its worker process"
-        command = [
-            "hilaws",
-            "check",
-            *self.job.sources,
-            "--law",
-            name,
-            "--seed",
-            str(self.job.seed),
-        ]
-        hook = f"{shlex.join([*command, '--profile', self.job.profile, '-n', '0'])}, in a debugger"
+        options = "--law", name, "--seed", str(self.job.seed), "--profile", self.job.profile
+        hook = f"hilaws check {shlex.join([*self.job.sources, *options])} -n 0, in a debugger"
         return Result(name, "failed", failure=Failure(error, message, blame="unknown", hook=hook))
 
 
 def run(
-    job: jobs.Job, workers: int | None, timeout: float, progress: Progress, fail_fast: bool = False
+    job: jobs.Job, workers: int | None, timeout: float, progress: Progress
 ) -> tuple[Report, list[str]]:
     """The report, and the errors that kept some tasks from running."""
     workers = default_workers() if workers is None else workers
@@ -109,7 +104,7 @@ def run(
         *("-p", "no:cacheprovider", "--assert=plain", "--capture=sys", "--disable-warnings"),
         *("-n", str(workers), "--dist", "worksteal", "--max-worker-restart", "10000"),
         *("-o", "disable_test_id_escaping_and_forfeit_all_rights_to_community_support=true"),
-        *("-o", "empty_parameter_set_mark=skip", "--maxfail", str(int(fail_fast))),
+        *("-o", "empty_parameter_set_mark=skip", "--maxfail", str(int(job.fail_fast))),
         *("-o", f"faulthandler_timeout={timeout if workers else 0}"),
         *("-o", "faulthandler_exit_on_timeout=true"),
     ]
@@ -123,7 +118,8 @@ def run(
     if listener.interrupted:
         raise KeyboardInterrupt
     results = in_order(listener.results)
-    unfinished = len(listener.results) != listener.total and not fail_fast
+    stopped = job.fail_fast and any(result.broken for result in results)
+    unfinished = listener.done != listener.total and not stopped
     if not listener.errors and (unfinished or status > pytest.ExitCode.INTERRUPTED):
         raise SetupError(f"the run did not finish:\n{output.getvalue()[-4000:]}")
     version = metadata.version("jax")

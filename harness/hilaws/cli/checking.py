@@ -16,11 +16,10 @@ MAX_ERRORS = 5
 
 def check(args: Namespace) -> int:
     sources = project.sources(args.subjects)
-    job = Job(
-        sources, args.law, args.shard, args.profile, args.seed, args.accept, not args.no_ledger
-    )
+    job = Job(sources, args.law, args.shard, args.profile, args.seed, args.accept)
+    job = replace(job, ledgers=not args.no_ledger, fail_fast=args.fail_fast)
     with terminal.progress("checking") as progress:
-        found = workers.run(job, args.workers, args.timeout, progress, args.fail_fast)
+        found = workers.run(job, args.workers, args.timeout, progress)
     return _finish(*found, args)
 
 
