@@ -6,12 +6,10 @@ its CPU time includes starting Python and JAX. The last line is JSON.
 """
 
 import json
-import os
-import resource
-import subprocess
 import sys
 import tempfile
-from pathlib import Path
+
+from measuring import PYTHON, ROOT, measure
 
 CHECKS = {
     "lowering": "qarray/lowering.round_trip_keeps_the_view/quantize",
@@ -20,18 +18,19 @@ CHECKS = {
     "batching": "qarray/vmap.equals_the_loop/quantize",
     "sharding": "qarray/sharding.values_equal_unsharded/quantize",
 }
+ROUNDS = 16  # of the default profile's plans; the signatures that are not needed are left out
 EXAMPLES = 256  # the deep profile's
 
 
 def run_laws(seed, wanted):
-    from hilaws import catalogue, engine, loading  # noqa: PLC0415  (only the child pays for JAX)
+    from hilaws import catalogue, engine  # noqa: PLC0415  (only the child pays for JAX)
     from hilaws.options import Options, Profile  # noqa: PLC0415
+    from properties.subjects import QARRAY  # noqa: PLC0415
 
-    (qarray,) = loading.load("qarray")
-    options = Options(Profile(effort=0, rounds=24, examples=EXAMPLES), seed, failures=None)
+    options = Options(Profile(effort=0, rounds=ROUNDS, examples=EXAMPLES), seed, failures=None)
     counts = {}
     for name, check_id in CHECKS.items():
-        check = catalogue.find(qarray, check_id)
+        check = catalogue.find(QARRAY, check_id)
         *compiled, eager = check.cases(options)
         result = engine.run(check, options, [*compiled[: wanted[name]], eager])
         if result.status != "passed" or result.signatures < wanted[name]:
@@ -40,16 +39,10 @@ def run_laws(seed, wanted):
     print(json.dumps({"properties": counts}))
 
 
-def timed(folder, *arguments):
-    """The counts that a script prints, and the CPU seconds of it and its children."""
-
-    def seconds():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before, environment = seconds(), os.environ | {"HILAWS_CACHE_DIR": folder}
-    command = [sys.executable, *map(str, arguments)]
-    output = subprocess.check_output(command, cwd=folder, env=environment)
-    return json.loads(output.splitlines()[-1])["properties"], round(seconds() - before, 2)
+def timed(folder, script, *arguments):
+    """The counts that a script prints, and its CPU seconds."""
+    usage = measure(folder, PYTHON, ROOT / "benchmarks" / script, *arguments)
+    return json.loads(usage.output.splitlines()[-1])["properties"], round(usage.cpu, 2)
 
 
 def total(counts, what):
@@ -57,11 +50,10 @@ def total(counts, what):
 
 
 def main(seed):
-    here = Path(__file__).resolve()
     with tempfile.TemporaryDirectory() as folder:
-        plain, baseline = timed(folder, here.with_name("plain_suite.py"), seed)
+        plain, baseline = timed(folder, "plain_suite.py", seed)
         wanted = json.dumps({name: count["signatures"] for name, count in plain.items()})
-        (ours, cold), (_, warm) = (timed(folder, here, seed, wanted) for _ in range(2))
+        (ours, cold), (_, warm) = (timed(folder, __file__, seed, wanted) for _ in range(2))
     for name in CHECKS:
         print(f"{name:11} plain {plain[name]}, hilaws {ours[name]}")
     rate = (total(ours, "examples") / cold) / (total(plain, "examples") / baseline)
