@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hilaws import merging, observations
+from hilaws import merging, observations, records
 from hilaws.errors import SetupError
 from hilaws.results import Failure
 from hilaws.upgrade import changes, rendering
@@ -137,10 +137,10 @@ def test_shards_of_a_comparison_merge_and_those_of_another_run_do_not(tmp_path):
     for i in (0, 1):
         sides = [replace(side, results=side.results[i::2]) for side in whole.sides]
         shard = replace(whole, shard=(i + 1, 2), sides=sides, changes=whole.changes * i)
-        (tmp_path / f"{i}.json").write_text(shard.to_json())
+        (tmp_path / f"{i}.json").write_text(records.to_json(shard))
     merged = merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
     assert (merged.verdict, merged.changes) == (whole.verdict, whole.changes)
-    (tmp_path / "1.json").write_text(replace(shard, seed=7).to_json())
+    (tmp_path / "1.json").write_text(records.to_json(replace(shard, seed=7)))
     with pytest.raises(SetupError, match="seed 7, but"):
         merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
 

@@ -1,4 +1,4 @@
-"""Turning parsed JSON and TOML into dataclasses, with errors that name the field."""
+"""Dataclasses as JSON, and from parsed JSON and TOML with errors that name the field."""
 
 import inspect
 from pathlib import Path
@@ -9,6 +9,10 @@ import msgspec
 from hilaws.errors import SetupError
 
 T = TypeVar("T")
+
+
+def to_json(record: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1).decode() + "\n"
 
 
 def versioned(data: Any, supported: int, path: Path) -> dict[str, Any]:

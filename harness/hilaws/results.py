@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-
+from hilaws import records
 from hilaws.cases import Case
 
 REPORT_FORMAT = 1
@@ -100,4 +99,4 @@ class Report:
         return not self.failures and not self.checked_nothing
 
     def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"
+        return records.to_json(self)

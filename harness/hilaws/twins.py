@@ -66,8 +66,8 @@ def _twin(call: Call, style: Style, hi_result: bool) -> tuple[Subject, Op]:
         at = [isinstance(x, Dense) for x in original.operands].index(True)
         return _like(
             original,
-            lambda *xs, **_: box(xs[at].astype(np.float32), style),
-            lambda *xs, **_: xs[at] + 0.0,
+            lambda *xs, **_: box(xs[at].real.astype(np.float32), style),
+            lambda *xs, **_: xs[at].real + 0.0,
         )
 
     formula = _formula([call.outline.sides[x.span.start] for x in call.outline.operands])
@@ -76,7 +76,7 @@ def _twin(call: Call, style: Style, hi_result: bool) -> tuple[Subject, Op]:
         return [x for x, spec in zip(arguments, op.operands) if not isinstance(spec, Static)]
 
     def product(*arguments: Any, **_: Any) -> Any:
-        dense = [unbox(x) if is_hi(x) else x.astype(np.float32) for x in arrays(arguments)]
+        dense = [unbox(x) if is_hi(x) else x.real.astype(np.float32) for x in arrays(arguments)]
         result = jnp.einsum(formula, *(2 * x for x in dense))  # an array op on each, as in most ops
         return box(result, style) if hi_result else result
 

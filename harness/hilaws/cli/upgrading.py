@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from hilaws import files, merging, project
+from hilaws import files, merging, project, records
 from hilaws.cli import terminal
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
@@ -53,7 +53,11 @@ def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
 
 def _report(args: Namespace, comparison: Comparison) -> int:
     print(rendering.text(comparison))
-    formats = {"json": Comparison.to_json, "markdown": rendering.markdown, "html": rendering.html}
+    formats: dict[str, Callable[[Comparison], str]] = {
+        "json": records.to_json,
+        "markdown": rendering.markdown,
+        "html": rendering.html,
+    }
     for option, render in formats.items():
         if path := getattr(args, option):
             files.write(path, render(comparison))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import msgspec
-
 from hilaws.results import REPORT_FORMAT, Failure, Report, Result
 
 Kind = Literal["api", "regression", "numeric", "text", "fixed"]
@@ -102,6 +100,3 @@ class Comparison:
         word = ("safe", "NOT SAFE", "UNKNOWN")[self.status]
         verdict = f"JAX {self.sides[0].label} to {self.sides[-1].label}: {word}; {'; '.join(parts)}"
         return replace(self, verdict=verdict)
-
-    def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"
