@@ -1,5 +1,6 @@
 """Running one law on one case, and saying whose fault a failure is."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,8 +26,8 @@ class Attempt:
     place: Place | None = None  # if the failure is an exception
 
 
-def attempt(check: Check, case: Case, accept: bool = False) -> Attempt:
-    trial = check.trial(case, accept)
+def attempt(check: Check, case: Case, accept: bool = False, only_lower: bool = False) -> Attempt:
+    trial = replace(check.trial(case), accept=accept, only_lower=only_lower)
     try:
         with jax.enable_x64(True) if trial.outline.x64 else nullcontext():
             check.law.body(trial)
@@ -35,6 +36,19 @@ def attempt(check: Check, case: Case, accept: bool = False) -> Attempt:
     except Exception as error:
         return _failed(check, trial, error)
     return Attempt(trial)
+
+
+def remembered(check: Check, case: Case) -> Attempt:
+    """`attempt`, perhaps from another check: shrinking leads many to the same few programs."""
+    shared, key = check.trial(case).shared, (check.law.name, replace(case, check="").key)
+    if key not in shared:
+        shared[key] = attempt(check, case)
+    return shared[key]
+
+
+def _as_far_as(found: Attempt, others: Iterable[tuple[Check, Case]]) -> Iterator[Attempt]:
+    """Attempts to compare with `found`. If that stopped short of XLA, so can they."""
+    return (attempt(*pair, only_lower=not found.trial.lowered) for pair in others)
 
 
 def _failed(check: Check, trial: Trial, error: Exception) -> Attempt:
@@ -70,7 +84,7 @@ def on_the_control(check: Check, found: Attempt) -> Failure | None:
     if not (found.failure and found.place):
         return None
     others = []
-    for other in (attempt(*pair) for pair in check.controls(found.trial)):
+    for other in _as_far_as(found, check.controls(found.trial)):
         same_call = other.place and other.place.caller == found.place.caller != ""
         if same_call or same_cause(other.failure, found.failure):
             return other.failure
@@ -86,7 +100,7 @@ def ruled_out(check: Check, found: Attempt) -> str | None:
     feature = FEATURE_OF_HOOK[found.place.hook] if found.place.missing else ""
     if reason := feature and found.trial.lacks(feature):
         return f"JAX calls {found.place.hook} here, but {reason}"
-    if any(attempt(*pair).place for pair in check.on_plain_arrays(found.trial)):
+    if any(other.place for other in _as_far_as(found, check.on_plain_arrays(found.trial))):
         return "JAX can't run this program on plain arrays either"
     return None
 

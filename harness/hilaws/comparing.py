@@ -82,16 +82,16 @@ def compare(got: list[Stack], oracle: Oracle, samples: Samples, rule: Rule) -> i
             allowed = _allowed(result, expected, leaf, samples, rule)[:count]
             opinion = np.isfinite(want) & ~np.isnan(allowed)
             judged |= per_example(np.any, opinion).ravel() | (want.size == 0)
-            rows = _wrong_rows(actual, want, allowed, rule)
-            if rows.size:
-                spread = _sensitivity(oracle, samples.take(rows), leaf, want[rows])
-                allowed[rows] += spread
-                rows = _wrong_rows(actual, want, allowed, rule)
-            if rule.rerun and (noisy := rows[samples.ordinary[rows]]).size:
-                allowed[noisy] += _noise(rule.rerun, samples.take(noisy), leaf, actual[noisy])
-                rows = _wrong_rows(actual, want, allowed, rule)
-            if rows.size:
-                raise _report(int(rows[0]), leaf, len(got), actual, want, allowed)
+            suspects = _wrong_rows(actual, want, allowed, rule)
+            # Allowances take many more runs, and one wrong example settles the matter.
+            for rows in filter(len, (suspects[:1], suspects[1:])):
+                allowed[rows] += _sensitivity(oracle, samples.take(rows), leaf, want[rows])
+                rows = rows[_wrong_rows(actual[rows], want[rows], allowed[rows], rule)]
+                if rule.rerun and (noisy := rows[samples.ordinary[rows]]).size:
+                    allowed[noisy] += _noise(rule.rerun, samples.take(noisy), leaf, actual[noisy])
+                    rows = rows[_wrong_rows(actual[rows], want[rows], allowed[rows], rule)]
+                if rows.size:
+                    raise _report(int(rows[0]), leaf, len(got), actual, want, allowed)
     return int(judged.sum())
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from hilaws import _jax, evidence, ledger, observations, releases
-from hilaws.attempts import Attempt, attempt, on_the_control, ruled_out, same_cause
+from hilaws.attempts import Attempt, attempt, on_the_control, remembered, ruled_out, same_cause
 from hilaws.cache import ProgramCache, cache_dir, machine
 from hilaws.cases import Case
 from hilaws.devices import require_devices
@@ -134,13 +134,11 @@ def replay(check: Check, case: Case, options: Options) -> Result:
 
 def _reported(check: Check, found: Attempt, verdict: Failure, options: Options) -> Failure:
     """The failure at its smallest, with its case and script saved."""
-    attempts = {repr(found.trial.case): found}
-
-    def fails(case: Case) -> bool:
-        attempts[repr(case)] = attempt(check, case)
-        return same_cause(attempts[repr(case)].failure, verdict)
-
+    case = found.trial.case
     if options.shrink:
-        found = attempts[repr(check.shrink(found.trial.case, fails))]
+        smallest = check.shrink(case, lambda x: same_cause(remembered(check, x).failure, verdict))
+        if smallest != case:
+            case, found = smallest, remembered(check, smallest)
     blame = {name: getattr(verdict, name) for name in ("blame", "hook", "control")}
-    return evidence.gather(found.trial, replace(found.failure or verdict, **blame), options)
+    failure = replace(found.failure or verdict, case=case, **blame)
+    return evidence.gather(found.trial, failure, options)

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
+import jax
+
 from hilaws import files, values
 from hilaws.options import Options
 from hilaws.results import Failure
@@ -17,7 +19,8 @@ def described(trial: Trial, failure: Failure) -> Failure:
 
 
 def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
-    case, step = replace(trial.case, source=options.source), trial.step
+    assert failure.case
+    case, step = replace(failure.case, source=options.source), trial.step
     if step and step.sharded:
         saved = {k: list(map(values.to_json, v)) for k, v in step.samples.example(step.row).items()}
         kind = [bool(step.samples.ordinary[step.row]), bool(step.samples.extreme[step.row])]
@@ -30,16 +33,17 @@ def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
     name = f"{case.check.replace('/', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
     path = options.failures / f"{name}.json"
     files.write(path, text)
-    return replace(failure, case_file=str(path), script_file=_script(trial, failure, path))
+    title = f"{case.check} fails with {failure.error}. Written for JAX {jax.__version__}."
+    return replace(failure, case_file=str(path), script_file=_script(trial, title, path))
 
 
-def _script(trial: Trial, failure: Failure, case: Path) -> str:
+def _script(trial: Trial, title: str, case: Path) -> str:
     """Write the standalone script, and say where it is or why there is none."""
     if trial.step is None or isinstance(trial.outline.op, Golden):
         return ""
     try:
-        script = script_for(trial, trial.step, f"{trial.case.check} fails with {failure.error}.")
+        trial.script = trial.script or script_for(trial, trial.step)
     except Unwritable as error:
         return f"none, because {error}"
-    files.write(case.with_suffix(".py"), script)
+    files.write(case.with_suffix(".py"), f"{title!r}\n\n{trial.script}")
     return str(case.with_suffix(".py"))

@@ -10,29 +10,29 @@ from typing import Any
 
 from hilaws.errors import SetupError
 
-MAX_BYTES = 64 * 2**20
+MAX_MIB = 64
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_mib: int = MAX_MIB) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise SetupError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+        if path.stat().st_size > max_mib << 20:
+            raise SetupError(f"{path}: larger than the limit of {max_mib} MiB")
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"{path}: {getattr(error, 'strerror', error)}") from error
 
 
-def read_json(path: Path) -> Any:
-    return _parsed(path, json.loads, "JSON")
+def read_json(path: Path, max_mib: int = MAX_MIB) -> Any:
+    return _parsed(read_text(path, max_mib), json.loads, "JSON", path)
 
 
 def read_toml(path: Path) -> Any:
-    return _parsed(path, tomllib.loads, "TOML")
+    return _parsed(read_text(path), tomllib.loads, "TOML", path)
 
 
-def _parsed(path: Path, parse: Callable[[str], Any], language: str) -> Any:
+def _parsed(text: str, parse: Callable[[str], Any], language: str, path: Path) -> Any:
     try:
-        return parse(read_text(path))
+        return parse(text)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path}: not valid {language}: {error}") from error
 

@@ -10,9 +10,11 @@ from hilaws.errors import SetupError
 from hilaws.results import REPORT_FORMAT, Report, in_order
 from hilaws.upgrade.reports import Comparison, Side
 
+MAX_REPORT_MIB = 512  # a subject takes about 0.6 for each release
+
 
 def load(path: Path) -> Report | Comparison:
-    data = records.versioned(files.read_json(path), REPORT_FORMAT, path)
+    data = records.versioned(files.read_json(path, MAX_REPORT_MIB), REPORT_FORMAT, path)
     kind: Any = Comparison if "changes" in data else Report
     return records.parse(kind, data, str(path))
 

@@ -40,9 +40,9 @@ class OpCheck(Check):
     def cases(self, options: Options) -> list[Case]:
         return planning.plan(self, self.outlines(), options.profile, options.seed)
 
-    def trial(self, case: Case, accept: bool = False) -> Trial:
+    def trial(self, case: Case) -> Trial:
         op = outline(self.subject, self.op, shapes.rank_of(case.sizes))
-        return Trial(op, case, self.law.values, accept)
+        return Trial(op, case, self.law.values)
 
     def fits(self, case: Case) -> bool:
         op = outline(self.subject, self.op, shapes.rank_of(case.sizes))

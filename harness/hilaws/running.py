@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -31,7 +32,7 @@ def _of(name: str, inputs: dict[str, list[Any]], shardings: Shardings) -> list[A
 
 
 class Compiled:
-    """A program compiled for the shapes of `samples`. Calling it gives stacked results."""
+    """A program lowered for the shapes of `samples`. Calls compile it, and give stacked results."""
 
     def __init__(self, program: Program, samples: Samples, shardings: Shardings) -> None:
         self.names = inputs_of(program)
@@ -49,7 +50,13 @@ class Compiled:
             results, self.tree = jax.tree.flatten(program(*jax.tree.unflatten(tree, arrays)))
             return results
 
-        self.executable = jax.jit(flat).lower(*leaves).compile()
+        self.lowered = jax.jit(flat).lower(*leaves)
+
+    @cached_property
+    def executable(self) -> Any:
+        compiled = self.lowered.compile()
+        del self.lowered  # which takes much more memory
+        return compiled
 
     def __call__(self, samples: Samples) -> Any:
         stacks = [x for name in self.names for x in samples.inputs[name]]

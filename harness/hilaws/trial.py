@@ -26,8 +26,8 @@ EAGER_EXAMPLES = 4
 
 
 @lru_cache(maxsize=256)
-def shared_call(outline: Outline, sizes: Any, choices: Choices) -> tuple[Call, dict[Any, Compiled]]:
-    """A signature's call, and the plain programs compiled for it, which laws share."""
+def shared_call(outline: Outline, sizes: Any, choices: Choices) -> tuple[Call, dict[Any, Any]]:
+    """A signature's call, and what laws share for it, such as its compiled plain programs."""
     return Call(outline, dict(sizes), choices), {}
 
 
@@ -55,10 +55,13 @@ class Trial:
     case: Case
     kind: str = "ordinary"  # of values
     accept: bool = False
+    only_lower: bool = False  # a jitted program is neither compiled nor run
+    lowered: bool = False  # whether the program under test got that far
     examples: int = 0  # how many were judged
     step: Step | None = None
     outputs: list[values.Stack] = field(default_factory=list)
     text: str = ""  # of a golden program
+    script: str = ""  # for the step that failed, once it is written
 
     def observations(self) -> dict[str, Any]:
         """What the case computed, for comparing releases."""
@@ -69,13 +72,17 @@ class Trial:
     # The call
 
     @cached_property
-    def _shared(self) -> tuple[Call, dict[Any, Compiled]]:
+    def _shared(self) -> tuple[Call, dict[Any, Any]]:
         sizes = tuple((name, self.case.sizes[name]) for name in self.outline.dims)
         return shared_call(self.outline, sizes, self.case.choices)
 
     @property
     def call(self) -> Call:
         return self._shared[0]
+
+    @property
+    def shared(self) -> dict[Any, Any]:
+        return self._shared[1]
 
     @property
     def variant(self) -> dict[str, Any]:
@@ -179,10 +186,9 @@ class Trial:
     # Oracles
 
     def _compiled_once(self, key: Any, program: Program, samples: Samples) -> Compiled:
-        compiled = self._shared[1]
-        if key not in compiled:
-            compiled[key] = Compiled(program, samples, {})
-        return compiled[key]
+        if key not in self.shared:
+            self.shared[key] = Compiled(program, samples, {})
+        return self.shared[key]
 
     def _run_shared(self, program: Program, samples: Samples, key: Any = None) -> Any:
         """Run a program that all laws have in common. A method of the call is its own key."""
@@ -259,6 +265,9 @@ class Trial:
         elif jit:
             with self.on_mesh(), self.running():
                 compiled = Compiled(program, ran, self.shardings)
+        if compiled and self.only_lower:
+            return
+        self.lowered = bool(compiled)
 
         def run(inputs: Samples) -> list[values.Stack]:
             with self.on_mesh(), self.running():

@@ -91,7 +91,7 @@ class ProgramCheck(Check):
         own = planning.seed_for(seed, self.id, "")
         return Case(self.id, {}, (), spec.to_variant(), eager, own, EXAMPLES)
 
-    def trial(self, case: Case, accept: bool = False) -> Trial:
+    def trial(self, case: Case) -> Trial:
         graph = graphs.graph(self.subject, Spec.from_variant(case.variant).nodes)
         return ProgramTrial(outline(self.subject, graph.carrier, 0), case)
 
@@ -155,6 +155,7 @@ class ProgramCheck(Check):
             replace(spec, stack=(*stack[:i], (stack[i][0], "through"), *stack[i + 1 :]))
             for i in range(len(stack))
         ]
+        yield replace(case, seed=0)  # so that the failures of many checks share the rest
         yield from (replace(case, variant=form.to_variant()) for form in forms)
         yield replace(case, eager=True)
 

@@ -2,8 +2,6 @@
 
 import textwrap
 
-import jax
-
 from hilaws.comparing import WrongExample
 from hilaws.running import inputs_of
 from hilaws.scripts.source import Source
@@ -12,7 +10,7 @@ from hilaws.trial import Step, Trial
 _OWN = {"np", "jax", "inputs", "result", "actual", "expected", "allowed", "margin", "right"}
 
 
-def script_for(trial: Trial, step: Step, title: str) -> str:
+def script_for(trial: Trial, step: Step) -> str:
     source = Source(_OWN)
     source.imports = {"import jax": "jax", "import numpy as np": "np"}
     names, example = inputs_of(step.program), step.samples.example(step.row)
@@ -37,8 +35,7 @@ def script_for(trial: Trial, step: Step, title: str) -> str:
     settings = ["jax.config.update('jax_num_cpu_devices', 8)"] * bool(trial.mesh)
     settings += [f"jax.config.update({name!r}, True)" for name in trial.settings]
     imports, _, definitions = source.text().partition("\n\n\n")
-    header = repr(f"{title} Written for JAX {jax.__version__}.")
-    parts = [f"{header}\n\n{imports}", "\n".join(settings), definitions, body + ending]
+    parts = [imports, "\n".join(settings), definitions, body + ending]
     return "\n\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -28,6 +28,7 @@ def statements(filename: str) -> list[ast.stmt]:
     return _parsed("".join(lines)).body
 
 
+@lru_cache(maxsize=1024)
 def definition(code: CodeType) -> Function:
     """The `def` or lambda that `code` was compiled from."""
     spans: list[Any] = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if c or d]
@@ -62,8 +63,13 @@ def bare(node: Any) -> Any:
     return ast.fix_missing_locations(node)
 
 
-def bound(node: ast.AST) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def bound(statement: ast.stmt) -> list[str]:
     """The names that a top-level statement binds."""
+    return list(_bound(statement))
+
+
+def _bound(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         yield node.name
     elif isinstance(node, ast.alias):
@@ -72,7 +78,7 @@ def bound(node: ast.AST) -> Iterator[str]:
         yield node.id
     elif not isinstance(node, _SCOPES):
         for child in ast.iter_child_nodes(node):
-            yield from bound(child)
+            yield from _bound(child)
 
 
 def free(node: ast.stmt) -> list[str]:
