@@ -19,7 +19,7 @@ CHECKS = {
     "sharding": "qarray/sharding.values_equal_unsharded/quantize",
 }
 ROUNDS = 16  # of the default profile's plans; the signatures that are not needed are left out
-EXAMPLES = 320  # for each program; the deep profile has 256
+EXAMPLES = 384  # for each program; the deep profile has 256
 
 
 def run_laws(seed, wanted):
