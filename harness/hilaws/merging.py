@@ -16,7 +16,7 @@ MAX_REPORT_MIB = 512  # a subject takes about 0.6 for each release
 def load(path: Path) -> Report | Comparison:
     data = records.versioned(files.read_json(path, MAX_REPORT_MIB), REPORT_FORMAT, path)
     kind: Any = Comparison if "changes" in data else Report
-    return records.parse(kind, data, str(path))
+    return records.parse(kind, data | {"format": REPORT_FORMAT}, str(path))
 
 
 def _run(report: Report | Comparison) -> str:
