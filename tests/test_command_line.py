@@ -83,6 +83,15 @@ def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path):
     assert not (tmp_path / "report.json").exists()
 
 
+def test_a_closed_pipe_costs_no_report(tmp_path):
+    command = [*commands.HILAWS, "check", declare(tmp_path), *MODEL, "--json", "report.json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, env=commands.ENVIRONMENT, **pipes) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    assert statuses(tmp_path / "report.json") == {"box": "passed", "double": "passed"}
+
+
 def test_a_run_that_checks_nothing_fails(tmp_path):
     done = hilaws(tmp_path, "check", declare(tmp_path), "--law", "mine/vmap.*", "-n", "0")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "Nothing was checked.")

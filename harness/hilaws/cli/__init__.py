@@ -24,6 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SetupError as error:
         print(f"hilaws: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as into `head`. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
     except KeyboardInterrupt:
         print("hilaws: interrupted", file=sys.stderr)
         return 2

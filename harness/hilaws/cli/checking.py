@@ -51,12 +51,20 @@ def fuzz(args: Namespace) -> int:
 
 
 def _finish(report: Report, errors: list[str], args: Namespace) -> int:
-    if report.results or not errors:
-        terminal.show(report)
     if errors:  # and no JSON: a report with checks missing could pass for a whole one
+        if report.results:
+            terminal.show(report)
         raise SetupError("\n".join(errors[:MAX_ERRORS]))
-    if args.json:
-        files.write(args.json, report.to_json())
+    return deliver(report, args.json)
+
+
+def deliver(report: Report, path: Path | None) -> int:
+    """The file comes first, as the terminal may be a closed pipe. Neither costs the other."""
+    try:
+        if path:
+            files.write(path, report.to_json())
+    finally:
+        terminal.show(report)
     return 0 if report.ok else 1
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from hilaws import files, merging, project, records
-from hilaws.cli import terminal
+from hilaws.cli import checking
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
 from hilaws.results import Report
@@ -35,10 +35,7 @@ def merge(args: Namespace) -> int:
         return _report(args, report)
     if args.markdown or args.html:
         raise SetupError("--markdown and --html are for the reports of upgrade and matrix")
-    terminal.show(report)
-    if args.json:
-        files.write(args.json, report.to_json())
-    return 0 if report.ok else 1
+    return checking.deliver(report, args.json)
 
 
 def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
@@ -52,13 +49,15 @@ def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
 
 
 def _report(args: Namespace, comparison: Comparison) -> int:
-    print(rendering.text(comparison))
     formats: dict[str, Callable[[Comparison], str]] = {
         "json": records.to_json,
         "markdown": rendering.markdown,
         "html": rendering.html,
     }
-    for option, render in formats.items():
-        if path := getattr(args, option):
-            files.write(path, render(comparison))
+    try:
+        for option, render in formats.items():
+            if path := getattr(args, option):
+                files.write(path, render(comparison))
+    finally:
+        print(rendering.text(comparison))
     return comparison.status
