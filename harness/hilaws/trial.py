@@ -151,30 +151,6 @@ class Trial:
     def sibling(self, **changes: Any) -> "Trial":
         return Trial(self.outline, replace(self.case, values={}, **changes), self.kind)
 
-    def relatives(self, sizes: int | None = None) -> list[tuple[Program, list[Any]]]:
-        """`Call.values` and arrays for it: of this case, then of cases that are like it.
-
-        Those have another choice for one static parameter, or one of the last `sizes`
-        dimensions doubled. The final one has all of these changes.
-        """
-        case, counts = self.case, [len(static.choices) for static in self.outline.statics]
-        doubled = {dim: 2 * case.sizes[dim] for dim in self.outline.dims[::-1][:sizes]}
-        changes = [
-            ((*case.choices[:i], choice, *case.choices[i + 1 :]), case.sizes)
-            for i, count in enumerate(counts)
-            for choice in range(count)
-        ]
-        changes += [(case.choices, case.sizes | {dim: size}) for dim, size in doubled.items()]
-        changes += [
-            (tuple((c + 1) % n for c, n in zip(case.choices, counts)), case.sizes | doubled)
-        ]
-        others = [
-            self.sibling(choices=choices, sizes=new)
-            for choices, new in changes
-            if (choices, new) != (case.choices, case.sizes) and self.outline.admits(new, choices)
-        ]
-        return [(x.call.values, x.samples().example(0)["arrays"]) for x in [self, *others]]
-
     @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(self.call, self.case, self.kind, self.batch)

@@ -8,6 +8,7 @@ import jax
 from hilaws import _jax
 from hilaws.calls import Arrays
 from hilaws.hivalues import describe, expect, expect_same_fields, hi_leaves, is_hi, lo_types
+from hilaws.laws._relatives import relatives
 from hilaws.registry import law
 from hilaws.relowering import relowered
 from hilaws.trial import Trial
@@ -116,7 +117,7 @@ def eager_equals_jit(t: Trial) -> None:
 @law("lowering", hook="__eq__ and __hash__ of the type", shapes=["distinct"], eager=False)
 def equal_types_are_interchangeable(t: Trial) -> None:
     """Types of like values are equal, and equal types hash alike and lower alike."""
-    programs = t.relatives()
+    programs = relatives(t)
 
     def claim(arrays: Arrays) -> None:
         types = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).out_avals for f, xs in programs]
@@ -134,7 +135,7 @@ def equal_types_are_interchangeable(t: Trial) -> None:
 @law("lowering", hook="__eq__ of the type", effort="light", shapes=["distinct"], eager=False)
 def jit_tells_types_apart(t: Trial) -> None:
     """One jitted function, called with values of several types, treats each as its own."""
-    programs = t.relatives(sizes=1)
+    programs = relatives(t, sizes=1)
 
     def claim(arrays: Arrays) -> None:
         def look(value: Any) -> Any:
@@ -153,7 +154,7 @@ def jit_tells_types_apart(t: Trial) -> None:
 @law("lowering", hook="params", shapes=["distinct"], eager=False)
 def equal_primitives_are_interchangeable(t: Trial) -> None:
     """Primitives that are equal hash alike, and on equal types they expand alike."""
-    programs = t.relatives(sizes=0) + t.relatives(sizes=0)[:1]
+    programs = relatives(t, sizes=0) + relatives(t, sizes=0)[:1]
 
     def claim(arrays: Arrays) -> None:
         jaxprs = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).jaxpr for f, xs in programs]
@@ -173,7 +174,7 @@ def equal_primitives_are_interchangeable(t: Trial) -> None:
 @law("lowering", hook="state that expand reads", effort="light", shapes=["distinct"])
 def calls_do_not_interfere(t: Trial) -> None:
     """A call gives the same result when others, with other parameters, follow it in one jit."""
-    others = t.relatives(sizes=1)[1:]
+    others = relatives(t, sizes=1)[1:]
 
     def program(arrays: Arrays) -> Any:
         values = t.call.values(arrays)
