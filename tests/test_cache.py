@@ -1,5 +1,8 @@
 import os
 
+import jax
+import pytest
+
 import hilaws
 from hilaws.cache import BUCKETS, ProgramCache
 
@@ -21,6 +24,18 @@ def test_an_edited_expand_fails_with_the_cache_warm(tmp_path, monkeypatch):
     assert ok and entries
     assert passes(right, "warm") == (True, entries)
     assert not passes(wrong, "edited")[0]
+
+
+@pytest.mark.filterwarnings("ignore:Error reading persistent compilation cache")
+def test_damaged_entries_are_compiled_again(tmp_path, monkeypatch, control):
+    monkeypatch.setenv("HILAWS_CACHE_DIR", str(tmp_path))
+    assert hilaws.check(control(), "round_trip_keeps_the_view/scale_rows", profile="quick").ok
+    halves = {p: p.read_bytes()[: p.stat().st_size // 2] for p in tmp_path.glob("*/*/*/*")}
+    for path, half in halves.items():
+        path.write_bytes(half)
+    jax.clear_caches()
+    assert hilaws.check(control(), "round_trip_keeps_the_view/scale_rows", profile="quick").ok
+    assert halves and all(path.read_bytes() != half for path, half in halves.items())
 
 
 def test_a_full_cache_drops_what_was_used_least_recently(tmp_path):

@@ -38,6 +38,17 @@ def test_a_failure_comes_with_a_case_and_a_script(name, error, tmp_path):
     assert error in commands.script(failure.script_file).stderr
 
 
+def test_failures_that_shrink_to_one_program_each_keep_their_own_files(tmp_path):
+    subject = seeded(BY_NAME["dw_is_off_by_a_thousandth"], tmp_path)
+    laws = ["each_pair/grad.jit", "each_pair/grad.ref"]
+    first, second = hilaws.check(subject, laws, failures=tmp_path, raises=False).failures
+    assert first.failure.program == second.failure.program == "grad(matmul_q)"
+    for result in (first, second):
+        (again,) = hilaws.replay(result.failure.case_file, subject, raises=False).failures
+        assert (again.id, again.failure.actual) == (result.id, result.failure.actual)
+        assert result.id in Path(result.failure.script_file).read_text()
+
+
 @pytest.fixture
 def saved(control, tmp_path):
     """A failure of an op that has hostile text for a static parameter."""
