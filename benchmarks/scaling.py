@@ -28,8 +28,10 @@ def run_examples(count):
     from hilaws.tasks import tasks  # noqa: PLC0415
     from properties.subjects import QARRAY  # noqa: PLC0415
 
-    options = Options(Profile(effort=0, rounds=1, examples=count), failures=None)
-    results = [task.run(options) for task in tasks([QARRAY]) if "/programs." not in task.id]
+    options = Options(
+        Profile(effort=0, rounds=1, examples=count, omits=("programs",)), failures=None
+    )
+    results = [task.run(options) for task in tasks([QARRAY], options.profile)]
     print(sum(result.examples for result in results), "examples")
     sys.exit(any(result.broken for result in results))
 

@@ -71,6 +71,18 @@ def test_stopping_early_leaves_nothing_out_of_a_green_run(tmp_path):
     assert "2 passed" in last_line("-x") == last_line()
 
 
+def test_only_the_quick_profile_leaves_out_the_pairs_and_only_unasked(tmp_path):
+    def laws(*more):
+        sample = "--shard", "1/150", "-n", "0", "--json", "out"
+        hilaws(tmp_path, "check", declare(tmp_path), *sample, *more)
+        return {
+            r["id"].split("/")[1] for r in json.loads((tmp_path / "out").read_text())["results"]
+        }
+
+    assert "programs.each_pair" in laws() & laws("--profile", "quick", "--law", "*")
+    assert "programs.each_pair" not in laws("--profile", "quick")
+
+
 def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path):
     subject = declare(tmp_path, "open('pid', 'w').write(str(os.getpid())), time.sleep(99)")
     command = [*commands.HILAWS, "check", subject, *MODEL, "--json", "report.json"]

@@ -54,7 +54,7 @@ def check(
     forget_programs()
     folder = None if failures is None else Path(failures)
     options = Options(profile_named(profile), seed, accept, shrink, failures=folder)
-    found, results = tasks(_listed(subject), _listed(laws)), []
+    found, results = tasks(_listed(subject), options.profile, _listed(laws)), []
     sources = {one: loading.source_of(one) for one in _listed(subject)}
     for task in with_scouts(found) if fail_fast else found:
         if result := task.run(replace(options, source=sources[task.subject])):
@@ -111,7 +111,7 @@ def parametrize(subject: Subject | Sequence[Subject], *laws: str) -> Callable[..
     namespace = caller.f_back.f_globals
 
     # The tasks are listed at collection, so that laws further down the file are included.
-    @pytest.mark.hilaws(tasks=lambda: tasks(_listed(subject), laws))
+    @pytest.mark.hilaws(tasks=lambda profile: tasks(_listed(subject), profile, laws))
     def test(hilaws_task: Any, hilaws_run: Callable[..., None]) -> None:
         __tracebackhide__ = True
         hilaws_run(hilaws_task, loading.source_of(hilaws_task.subject, [namespace]))

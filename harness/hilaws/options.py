@@ -11,10 +11,11 @@ class Profile:
     effort: int  # added to each law's own
     rounds: int  # how many times a plan is repeated with other sizes
     examples: int  # sets of values for each compiled program
+    omits: tuple[str, ...] = ()  # laws that run only when a pattern asks for them
 
 
 PROFILES = {
-    "quick": Profile(effort=-2, rounds=1, examples=48),
+    "quick": Profile(effort=-2, rounds=1, examples=48, omits=("programs.each_pair",)),
     "ci": Profile(effort=0, rounds=1, examples=64),
     "deep": Profile(effort=2, rounds=3, examples=256),
 }

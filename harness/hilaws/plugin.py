@@ -32,7 +32,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("hilaws"):
-        metafunc.parametrize("hilaws_task", marker.kwargs["tasks"](), ids=lambda task: task.id)
+        found = marker.kwargs["tasks"](PROFILES[metafunc.config.option.hilaws_profile])
+        metafunc.parametrize("hilaws_task", found, ids=lambda task: task.id)
 
 
 @pytest.fixture

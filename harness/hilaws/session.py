@@ -11,7 +11,7 @@ import pytest
 from hilaws import jobs, loading
 from hilaws.devices import require_devices
 from hilaws.errors import SetupError
-from hilaws.options import Options
+from hilaws.options import Options, Profile
 from hilaws.programs import fuzzing
 from hilaws.results import Result
 from hilaws.tasks import Task, tasks, with_scouts
@@ -20,7 +20,7 @@ JOB = msgspec.json.decode(Path(os.environ[jobs.VARIABLE]).read_bytes(), type=job
 SOURCES: dict[Any, str] = {}
 
 
-def _tasks() -> list[Task]:
+def _tasks(profile: Profile) -> list[Task]:
     require_devices()
     for source in JOB.sources or [subject.name for subject in loading.bundled()]:
         SOURCES.update(dict.fromkeys(loading.load(source), source))
@@ -32,7 +32,7 @@ def _tasks() -> list[Task]:
     SOURCES.update(dict.fromkeys(control, "control"))
     found = [
         task
-        for task in tasks(subjects + control, JOB.patterns)
+        for task in tasks(subjects + control, profile, JOB.patterns)
         if task.subject in subjects or "/programs." in task.id
         if JOB.only is None or task.id in JOB.only
     ]
@@ -41,10 +41,10 @@ def _tasks() -> list[Task]:
     return with_scouts(found) if JOB.fail_fast else found
 
 
-def _tasks_or_their_error() -> list[Task]:
+def _tasks_or_their_error(profile: Profile) -> list[Task]:
     """An error travels as a task that raises it, so that it reaches the user as one line."""
     try:
-        return _tasks()
+        return _tasks(profile)
     except SetupError as error:
         problem = error
 

@@ -9,7 +9,7 @@ from hilaws import engine, goldens, ledger, releases
 from hilaws.catalogue import checks, find
 from hilaws.errors import SetupError
 from hilaws.jobs import SCOUT
-from hilaws.options import Options
+from hilaws.options import Options, Profile
 from hilaws.registry import Check, selects
 from hilaws.results import Failure, Result
 from hilaws.subject import Subject
@@ -23,7 +23,9 @@ class Task:
     check: Check | None = None
 
 
-def tasks(subjects: Sequence[Subject], patterns: Sequence[str] = ()) -> list[Task]:
+def tasks(
+    subjects: Sequence[Subject], profile: Profile, patterns: Sequence[str] = ()
+) -> list[Task]:
     for subject in subjects:
         if not isinstance(subject, Subject):
             raise SetupError(f"expected a hilaws.Subject, but got {subject!r}")
@@ -33,7 +35,9 @@ def tasks(subjects: Sequence[Subject], patterns: Sequence[str] = ()) -> list[Tas
     for pattern in patterns:
         if not any(selects(pattern, task.id) for task in found):
             raise SetupError(f"no check matches {pattern!r}; `hilaws laws` lists the laws")
-    return [x for x in found if not patterns or any(selects(p, x.id) for p in patterns)]
+    if patterns:
+        return [task for task in found if any(selects(p, task.id) for p in patterns)]
+    return [task for task in found if not any(selects(law, task.id) for law in profile.omits)]
 
 
 def with_scouts(found: Sequence[Task]) -> list[Task]:

@@ -105,6 +105,7 @@ def run(
         *("-n", str(workers), "--dist", "worksteal", "--max-worker-restart", "10000"),
         *("-o", "disable_test_id_escaping_and_forfeit_all_rights_to_community_support=true"),
         *("-o", "empty_parameter_set_mark=skip", "--maxfail", str(int(job.fail_fast))),
+        f"--hilaws-profile={job.profile}",
         *("-o", f"faulthandler_timeout={timeout if workers else 0}"),
         *("-o", "faulthandler_exit_on_timeout=true"),
     ]
