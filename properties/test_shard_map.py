@@ -51,3 +51,11 @@ def test_the_quantized_axis_cannot_be_split(x, spec):
             jax.jit(jax.shard_map(quantize, in_specs=spec, out_specs=QArrayP(spec)))(x)
         with pytest.raises(ValueError, match="cannot split the quantized axis"):
             jax.jit(jax.shard_map(dequantize, in_specs=QArrayP(spec), out_specs=spec))(quantize(x))
+
+
+@pytest.mark.parametrize(("spec", "message"), [(P(), "replicat"), (P("i"), "too long")])
+def test_no_out_spec_carries_the_scale_of_a_single_row(spec, message):
+    """Why QArray's ledger lists such a residual: plain JAX has no spec for a varying scalar."""
+    with on_grid(), pytest.raises(ValueError, match=message):
+        x = jax.device_put(np.float32([1, 10]), P("i"))
+        jax.jit(jax.shard_map(lambda row: row.max(), in_specs=P("i"), out_specs=spec))(x)
