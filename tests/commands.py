@@ -1,8 +1,10 @@
 """Running hilaws as a user does: in a process and a folder of its own."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 
 HILAWS = [sys.executable, "-m", "hilaws"]
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "PYTEST_"))}
@@ -38,6 +40,19 @@ def run(folder, *command, **variables):
 
 def hilaws(folder, *arguments, **variables):
     return run(folder, *HILAWS, *arguments, **variables)
+
+
+def interrupted(folder, ready, *arguments, **variables):
+    """The exit status of hilaws, given Ctrl-C once a file matches the pattern `ready`."""
+    # Tests that run as a shell's background job inherit an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen([*HILAWS, *arguments], cwd=folder, env=ENVIRONMENT | variables)
+    signal.signal(signal.SIGINT, before)
+    with process:
+        while process.poll() is None and not any(folder.glob(ready)):
+            time.sleep(0.001)
+        process.send_signal(signal.SIGINT)
+    return process.returncode
 
 
 def script(path):

@@ -1,8 +1,6 @@
 import json
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -85,12 +83,8 @@ def test_only_the_quick_profile_leaves_out_the_pairs_and_only_unasked(tmp_path):
 
 def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path):
     subject = declare(tmp_path, "open('pid', 'w').write(str(os.getpid())), time.sleep(99)")
-    command = [*commands.HILAWS, "check", subject, *MODEL, "--json", "report.json"]
-    with subprocess.Popen(command, cwd=tmp_path, env=commands.ENVIRONMENT) as process:
-        while process.poll() is None and not (tmp_path / "pid").exists():
-            time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == 2
+    arguments = "check", subject, *MODEL, "--json", "report.json"
+    assert commands.interrupted(tmp_path, "pid", *arguments) == 2
     assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
     assert not (tmp_path / "report.json").exists()
 

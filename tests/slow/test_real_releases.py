@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import subprocess
-import time
 from importlib import metadata, util
 from pathlib import Path
 
@@ -96,12 +95,8 @@ def test_the_run_after_a_failed_one_works(tmp_path, failure):
     cache = {"HILAWS_CACHE_DIR": str(tmp_path / "cache")}
     arguments = ["installed", "installed", "control", "--law", "matches_the_model/box"]
     if failure == "interrupted":
-        command = [*commands.HILAWS, "upgrade", *arguments]
-        with subprocess.Popen(command, cwd=tmp_path, env=commands.ENVIRONMENT | cache) as process:
-            while process.poll() is None and not any(tmp_path.glob("cache/*/*/pyvenv.cfg")):
-                time.sleep(0.001)
-            process.send_signal(2)
-        assert process.returncode == 2
+        ready = "cache/*/*/pyvenv.cfg"
+        assert commands.interrupted(tmp_path, ready, "upgrade", *arguments, **cache) == 2
     else:
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
