@@ -107,6 +107,20 @@ def test_the_run_after_a_failed_one_works(tmp_path, failure):
     assert upgrade(tmp_path, *arguments, **cache) == (0, [])
 
 
+def test_a_second_run_adds_nothing_to_the_cache_and_neither_touches_the_project(tmp_path):
+    folder, cache = tmp_path / "project", tmp_path / "cache"
+    folder.mkdir()
+    project(folder, "^", "")
+    arguments = "installed", "installed", "--law", "matches_the_model", "-n", "1"
+    listings = []
+    for _ in range(2):
+        assert upgrade(folder, *arguments, HILAWS_CACHE_DIR=str(cache)) == (0, [])
+        listings.append(set(cache.rglob("*")))
+    assert listings[0] == listings[1]
+    assert any(path.suffix == ".pyc" for path in listings[0])
+    assert not list(folder.rglob("__pycache__"))
+
+
 def checkout(folder):
     """A copy of the installed JAX, as a project that can be built."""
     installed = Path(util.find_spec("jax").origin).parent

@@ -13,7 +13,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from hilaws import files
-from hilaws.cache import cache_dir
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
 from hilaws.upgrade import changes, environments, uv
@@ -60,11 +59,7 @@ class Runner:
             folder / "request",
             folder / "answer",
         ]
-        variables = {
-            "PYTHONPATH": os.pathsep.join(self.builder.path(self.scratch)),
-            "PYTHONPYCACHEPREFIX": str(cache_dir() / "bytecode"),  # not into the user's environment
-        }
-        with subprocess.Popen(command, env=os.environ | variables) as process:
+        with subprocess.Popen(command, env=os.environ | environment.variables) as process:
             try:
                 status = process.wait()
             finally:

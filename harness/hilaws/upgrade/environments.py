@@ -45,6 +45,7 @@ def requirement_for(side: str) -> str:
 class Environment:
     python: Path
     pins: list[str]
+    variables: dict[str, str]
 
 
 @dataclass
@@ -86,8 +87,8 @@ class Builder:
     def build(self, requirement: str) -> Environment:
         pins = self._pins(requirement)
         root = self.pyproject.parent if self.pyproject and "build-system" in self.table else None
-        key = repr((os.path.realpath(self.interpreter), pins, root))
-        folder = cache_dir() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
+        key = os.path.realpath(self.interpreter), pins, root
+        folder = cache_dir() / "environments" / _digest(key)
         python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         folder.parent.mkdir(parents=True, exist_ok=True)
         install = "pip", "install", "--python", python, "--no-deps"
@@ -104,18 +105,33 @@ class Builder:
             if local:
                 ready.unlink(missing_ok=True)
                 uv.run(*install, "--reinstall", "--requirements", "-", given="\n".join(local))
+            path = [_link_running_hilaws(folder / "links")]
             ready.touch()
-        return Environment(python, pins)
+        path += [self.pyproject.parent / "src"] if self.pyproject else []
+        inherited = filter(None, [os.environ.get("PYTHONPATH")])
+        variables = {
+            "PYTHONPATH": os.pathsep.join([*map(str, path), *inherited]),
+            # Bytecode goes with the environment, and never beside the user's files.
+            "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+        return Environment(python, pins, variables)
 
-    def path(self, folder: Path) -> list[str]:
-        """A PYTHONPATH with links, made in `folder`, to the running hilaws."""
-        for package in ("hilaws", "hitypes"):
-            spec = util.find_spec(package)
-            assert spec and spec.origin
-            if not (folder / package).exists():
-                (folder / package).symlink_to(Path(spec.origin).parent, target_is_directory=True)
-        source = [self.pyproject.parent / "src"] if self.pyproject else []
-        return [*map(str, [folder, *source]), *filter(None, [os.environ.get("PYTHONPATH")])]
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+
+
+def _link_running_hilaws(parent: Path) -> Path:
+    """A folder for PYTHONPATH. Each installation has its own, since they share environments."""
+    specs = [util.find_spec(package) for package in ("hilaws", "hitypes")]
+    packages = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+    folder = parent / _digest(packages)
+    folder.mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        if not (folder / package.name).exists():
+            (folder / package.name).symlink_to(package, target_is_directory=True)
+    return folder
 
 
 def prune() -> None:
