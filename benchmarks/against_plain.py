@@ -1,10 +1,11 @@
-"""hilaws against the plain Hypothesis suite: `python benchmarks/against_plain.py [SEED]`.
+"""hilaws against the plain Hypothesis suite: `python benchmarks/against_plain.py`.
 
 Runs plain_suite.py, then hilaws's laws for the same five properties on as many distinct
 signatures, with an empty cache and then a warm one. Each run is a process of its own, and
 its CPU time includes starting Python and JAX. The last line is JSON.
 """
 
+import argparse
 import json
 import sys
 import tempfile
@@ -19,15 +20,15 @@ CHECKS = {
     "sharding": "qarray/sharding.values_equal_unsharded/quantize",
 }
 ROUNDS = 16  # of the default profile's plans; the signatures that are not needed are left out
-EXAMPLES = 384  # for each program; the deep profile has 256
+EXAMPLES = 384  # for each program; the default profile has 64, and the deep one 256
 
 
-def run_laws(seed, wanted):
+def run_laws(seed, examples, wanted):
     from hilaws import catalogue, engine  # noqa: PLC0415  (only the child pays for JAX)
     from hilaws.options import Options, Profile  # noqa: PLC0415
     from properties.subjects import QARRAY  # noqa: PLC0415
 
-    options = Options(Profile(effort=0, rounds=ROUNDS, examples=EXAMPLES), seed, failures=None)
+    options = Options(Profile(effort=0, rounds=ROUNDS, examples=examples), seed, failures=None)
     counts = {}
     for name, check_id in CHECKS.items():
         check = catalogue.find(QARRAY, check_id)
@@ -49,11 +50,12 @@ def total(counts, what):
     return sum(count[what] for count in counts.values())
 
 
-def main(seed):
+def main(seed, examples):
     with tempfile.TemporaryDirectory() as folder:
         plain, baseline = timed(folder, "plain_suite.py", seed)
         wanted = json.dumps({name: count["signatures"] for name, count in plain.items()})
-        (ours, cold), (_, warm) = (timed(folder, __file__, seed, wanted) for _ in range(2))
+        child = __file__, "--seed", seed, "--examples", examples, "--signatures", wanted
+        (ours, cold), (_, warm) = (timed(folder, *child) for _ in range(2))
     for name in CHECKS:
         print(f"{name:11} plain {plain[name]}, hilaws {ours[name]}")
     rate = (total(ours, "examples") / cold) / (total(plain, "examples") / baseline)
@@ -64,5 +66,12 @@ def main(seed):
 
 
 if __name__ == "__main__":
-    chosen = int(sys.argv[1]) if sys.argv[1:] else 0
-    run_laws(chosen, json.loads(sys.argv[2])) if sys.argv[2:] else main(chosen)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--examples", type=int, default=EXAMPLES, help="for each program")
+    parser.add_argument("--signatures", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.signatures:
+        run_laws(args.seed, args.examples, args.signatures)
+    else:
+        main(args.seed, args.examples)
