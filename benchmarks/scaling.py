@@ -1,6 +1,6 @@
 """How time and memory grow with workers, ops and examples: `python benchmarks/scaling.py`.
 
-Every run starts with an empty cache.
+Every run starts with an empty cache, unless it says warm.
 """
 
 import sys
@@ -36,17 +36,19 @@ def run_examples(count):
     sys.exit(any(result.broken for result in results))
 
 
-def show(label, *command, declaration=""):
+def show(label, *command, declaration="", states=("cold",)):
     with tempfile.TemporaryDirectory() as folder:
         with open(f"{folder}/many.py", "w") as file:
             file.write(declaration)
-        usage = measure(folder, *command)
-    print(f"{label:24}{usage}  {usage.output.splitlines()[-1]}", flush=True)
+        for state in states:
+            usage = measure(folder, *command)
+            print(f"{label:24}{state} {usage}  {usage.output.splitlines()[-1]}", flush=True)
 
 
 def main():
     for workers in (1, 2):
-        show(f"{workers} workers", *HILAWS, "check", "qarray", "-n", workers)
+        command = *HILAWS, "check", "qarray", "-n", workers
+        show(f"{workers} workers", *command, states=("cold", "warm"))
     for count in (4, 40):
         command = *HILAWS, "check", "many.py:SUBJECT", "--law", "qarray/*"
         show(f"{count} ops", *command, declaration=DECLARATION.replace("COUNT", str(count)))
