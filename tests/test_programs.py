@@ -4,24 +4,28 @@ from functools import partial
 import pytest
 
 import hilaws
-from hilaws import engine
+from hilaws import Dense, Hi, Op, engine
 from hilaws.catalogue import find
 from hilaws.control import ARRAY_ATTRIBUTES, BoxP, Style, box
 from hilaws.options import Options
 from hilaws.programs.fuzzing import DeadEnd
 from hilaws.programs.specs import Node, Spec, Wire
-from properties.subjects import CONTROL, QARRAY
+from hitypes.qarray import matmul_q
+from properties.subjects import CONTROL, QARRAY, TUP
 
 from .faults import FAULTS, seeded
 
 OPTIONS = Options(failures=None)
 MATMUL = Node("matmul_q", (("m", 3), ("k", 3), ("n", 3)))
+VIEW = Node("view", (("m", 1), ("r", 1), ("n", 1)))
 REQUANTIZE = Node("quantize", (("...0", 3), ("n", 3)), wires=(Wire(0, 0, 2),))
 
 
-def run(subject, stack, nodes, options=OPTIONS, **changes):
+def run(subject, stack, nodes, options=OPTIONS, closures=(), **changes):
     check = find(subject, f"{subject.name}/programs.generated/1")
-    spec = Spec(tuple((name, "through") for name in stack), nodes)
+    spec = Spec(
+        tuple((name, "closure" if name in closures else "through") for name in stack), nodes
+    )
     case = replace(check.case(spec, False, 0), **changes)
     assert check.fits(case)
     return engine.run(check, options, [case])
@@ -38,6 +42,21 @@ def test_a_finding_shrinks_to_its_fewest_transformations_and_is_blamed_on_jax():
 def test_a_program_that_plain_arrays_cannot_run_is_no_finding():
     result = run(QARRAY, ["grad", "while_loop"], (MATMUL,))
     assert (result.status, result.reason[-19:]) == ("undeclared", "plain arrays either")
+
+
+def test_a_derivative_that_jax_drops_from_a_custom_rule_s_closure_is_no_finding():
+    result = run(TUP, ["linearize", "fori_loop", "custom_jvp"], (VIEW,), closures=["custom_jvp"])
+    assert (result.status, "closes over" in result.reason) == ("undeclared", True)
+
+
+def test_a_wrong_answer_there_is_a_finding_if_plain_arrays_give_the_right_one():
+    doubled = Op(matmul_q, Dense("m k"), Hi("k n"), model=lambda x, w: 2 * x @ w)
+    ops = [*QARRAY.ops[:2], doubled]
+    stack = ["jvp", "custom_jvp"]
+    for subject, status in (QARRAY, "passed"), (replace(QARRAY, ops=ops), "failed"):
+        assert (
+            run(subject, stack, (MATMUL,), replace(OPTIONS, shrink=False), stack).status == status
+        )
 
 
 @pytest.mark.parametrize("stack", [["vmap"], ["grad", "scan"], ["jvp", "vmap", "grad"]])

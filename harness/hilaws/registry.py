@@ -104,6 +104,10 @@ class Check(ABC):
     def controls(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
         """The same program on the control type, in each style that is worth a try."""
 
+    def may_be_undefined(self, trial: Trial) -> str | None:
+        """Why JAX might give this program a wrong answer, without an error, for any type."""
+        return None
+
     def on_plain_arrays(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
         """The same program without hi values, if it might make no sense even so."""
         return iter(())

@@ -171,6 +171,12 @@ class ProgramCheck(Check):
         ):
             yield from self._on(style, trial)
 
+    def may_be_undefined(self, trial: Any) -> str | None:
+        for (outer, _), (inner, role) in itertools.combinations(trial.spec.stack, 2):
+            if TRANSFORMATIONS[outer].order and inner.startswith("custom_") and role == "closure":
+                return "JAX can't differentiate what a custom rule closes over"
+        return None
+
     def on_plain_arrays(self, trial: Any) -> Iterator[tuple[Check, Case]]:
         return itertools.islice(self._on(None, trial), 1)
 
