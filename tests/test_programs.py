@@ -44,19 +44,19 @@ def test_a_program_that_plain_arrays_cannot_run_is_no_finding():
     assert (result.status, result.reason[-19:]) == ("undeclared", "plain arrays either")
 
 
-def test_a_derivative_that_jax_drops_from_a_custom_rule_s_closure_is_no_finding():
-    result = run(TUP, ["linearize", "fori_loop", "custom_jvp"], (VIEW,), closures=["custom_jvp"])
+@pytest.mark.parametrize("outer", [["linearize", "fori_loop"], ["jvp"]])
+def test_a_derivative_of_a_custom_rule_s_closure_is_no_finding(outer):
+    result = run(TUP, [*outer, "custom_jvp"], (VIEW,), closures=["custom_jvp"])
     assert (result.status, "closes over" in result.reason) == ("undeclared", True)
 
 
-def test_a_wrong_answer_there_is_a_finding_if_plain_arrays_give_the_right_one():
+@pytest.mark.parametrize(("outer", "closures"), [("jit", ["custom_jvp"]), ("jvp", [])])
+def test_a_wrong_answer_in_any_other_custom_rule_is_a_finding(outer, closures):
     doubled = Op(matmul_q, Dense("m k"), Hi("k n"), model=lambda x, w: 2 * x @ w)
-    ops = [*QARRAY.ops[:2], doubled]
-    stack = ["jvp", "custom_jvp"]
-    for subject, status in (QARRAY, "passed"), (replace(QARRAY, ops=ops), "failed"):
-        assert (
-            run(subject, stack, (MATMUL,), replace(OPTIONS, shrink=False), stack).status == status
-        )
+    wrong = replace(QARRAY, ops=[*QARRAY.ops[:2], doubled])
+    program = [outer, "custom_jvp"], (MATMUL,), replace(OPTIONS, shrink=False), closures
+    assert run(QARRAY, *program).status == "passed"
+    assert run(wrong, *program).failure.error == "Mismatch"
 
 
 @pytest.mark.parametrize("stack", [["vmap"], ["grad", "scan"], ["jvp", "vmap", "grad"]])
