@@ -95,7 +95,7 @@ def on_the_control(check: Check, found: Attempt) -> Failure | None:
 
 def ruled_out(check: Check, found: Attempt) -> str | None:
     """Why a failure is nobody's fault: the program asks for what was never claimed."""
-    undefined = found.failure and check.may_be_undefined(found.trial)
+    undefined = check.may_be_undefined(found.trial)
     if undefined and any(attempt(*pair).failure for pair in check.on_plain_arrays(found.trial)):
         return f"{undefined}, on plain arrays either"
     if found.place is None:

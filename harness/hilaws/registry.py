@@ -105,7 +105,7 @@ class Check(ABC):
         """The same program on the control type, in each style that is worth a try."""
 
     def may_be_undefined(self, trial: Trial) -> str | None:
-        """Why JAX might give this program a wrong answer, without an error, for any type."""
+        """Why JAX might fail on this program for any type, even with a silent wrong answer."""
         return None
 
     def on_plain_arrays(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
