@@ -82,7 +82,9 @@ def grouped(results: Iterable[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
-def causes(report: Report) -> list[str]:
+def causes(report: Report, verbose: bool = False) -> list[str]:
+    if verbose:
+        return [explain(result) for result in report.failures]
     texts = []
     for first, *rest in grouped(report.failures):
         texts.append(explain(first))
@@ -111,4 +113,8 @@ def totals(report: Report) -> str:
     examples = sum(result.examples for result in report.results)
     work = f"{signatures:,} signatures, {examples:,} examples"
     line = f"JAX {report.jax}: {counts or 'no checks'}; {work}"
-    return line + "\nNothing was checked." * report.checked_nothing
+    if not report.checked_nothing:
+        return line
+    if any(result.judged for result in report.results):
+        return f"{line}\nNothing was checked of {', '.join(report.unchecked)}."
+    return f"{line}\nNothing was checked."

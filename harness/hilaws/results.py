@@ -58,6 +58,18 @@ class Result:
     outcomes: dict[str, bool] = field(default_factory=dict)
 
     @property
+    def subject(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def family(self) -> str:
+        return self.id.split("/")[1].partition(".")[0]
+
+    @property
+    def judged(self) -> bool:
+        return self.status not in ("undeclared", "inconclusive")
+
+    @property
     def broken(self) -> bool:
         return self.status in ("failed", "inconclusive")
 
@@ -66,9 +78,8 @@ def in_order(results: Iterable[Result]) -> list[Result]:
     """By subject, and then with the laws that others rest on first."""
 
     def rank(result: Result) -> tuple[str, int, bool, str]:
-        subject, law, _ = result.id.split("/")
-        family = law.partition(".")[0]
-        return subject, (*FAMILIES, family).index(family), not result.foundation, result.id
+        position = (*FAMILIES, result.family).index(result.family)
+        return result.subject, position, not result.foundation, result.id
 
     return sorted(results, key=rank)
 
@@ -80,6 +91,8 @@ class Report:
     seed: int = 0
     profile: str = ""
     shard: tuple[int, int] = (1, 1)  # this run's share of the checks: the first of the second
+    subjects: tuple[str, ...] = ()  # as the command line named them
+    laws: tuple[str, ...] = ()  # the patterns that selected the checks
     results: list[Result]
 
     @property
@@ -91,12 +104,35 @@ class Report:
         return [result for result in self.results if result.broken]
 
     @property
+    def unchecked(self) -> list[str]:
+        """The subjects that had checks to run, and on which none reached a verdict.
+
+        The control runs beside other subjects unasked, so it counts only when it is alone.
+        A shard holds too few of a subject's checks to tell, and leaves that to the merge.
+        """
+        if self.shard[1] > 1:
+            return []
+        of_laws = [result for result in self.results if result.family in FAMILIES]
+        names = {result.subject for result in of_laws}
+        judged = {result.subject for result in of_laws if result.judged}
+        return sorted((names - {"control"} or names) - judged)
+
+    @property
     def checked_nothing(self) -> bool:
-        return not any(r.status not in ("undeclared", "inconclusive") for r in self.results)
+        """Whether nothing was checked, at all or of one of the subjects."""
+        return bool(self.unchecked) or not any(result.judged for result in self.results)
 
     @property
     def ok(self) -> bool:
         return not self.failures and not self.checked_nothing
+
+    @property
+    def exit_status(self) -> int:
+        """2 if hilaws itself is at fault for all that broke: that is no verdict on a type."""
+        if self.ok:
+            return 0
+        blames = {result.failure and result.failure.blame for result in self.failures}
+        return 2 if blames == {"hilaws"} else 1
 
     def to_json(self) -> str:
         return records.to_json(self)

@@ -125,6 +125,12 @@ def run(
         raise SetupError(f"the run did not finish:\n{output.getvalue()[-4000:]}")
     version = metadata.version("jax")
     report = Report(
-        jax=version, seed=job.seed, profile=job.profile, shard=job.shard, results=results
+        jax=version,
+        seed=job.seed,
+        profile=job.profile,
+        shard=job.shard,
+        subjects=tuple(job.sources),
+        laws=tuple(job.patterns),
+        results=results,
     )
     return report, list(listener.errors)

@@ -80,6 +80,9 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--markdown", type=Path, metavar="FILE", help="for a pull request")
         sub.add_argument("--html", type=Path, metavar="FILE", help="one self-contained page")
 
+    for sub in (check, fuzz, merge):
+        sub.add_argument("-v", "--verbose", action="store_true", help="show every failure in full")
+
     replay = command("replay", "checking:replay", "run one saved case")
     replay.add_argument("case", type=Path, metavar="CASE")
     replay.add_argument("subject", nargs="?", metavar="SUBJECT", help="by default the case's own")

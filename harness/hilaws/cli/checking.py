@@ -53,19 +53,19 @@ def fuzz(args: Namespace) -> int:
 def _finish(report: Report, errors: list[str], args: Namespace) -> int:
     if errors:  # and no JSON: a report with checks missing could pass for a whole one
         if report.results:
-            terminal.show(report)
+            terminal.show(report, args.verbose)
         raise SetupError("\n".join(errors[:MAX_ERRORS]))
-    return deliver(report, args.json)
+    return deliver(report, args)
 
 
-def deliver(report: Report, path: Path | None) -> int:
+def deliver(report: Report, args: Namespace) -> int:
     """The file comes first, as the terminal may be a closed pipe. Neither costs the other."""
     try:
-        if path:
-            files.write(path, report.to_json())
+        if args.json:
+            files.write(args.json, report.to_json())
     finally:
-        terminal.show(report)
-    return 0 if report.ok else 1
+        terminal.show(report, args.verbose)
+    return report.exit_status
 
 
 def replay(args: Namespace) -> int:
@@ -74,7 +74,7 @@ def replay(args: Namespace) -> int:
     subjects = loading.load(args.subject) if args.subject else None
     report = api.replay(args.case, subjects, failures=Path(".hilaws/failures"), raises=False)
     terminal.show(report, tables=False)
-    return 0 if report.ok else 1
+    return report.exit_status
 
 
 def laws(args: Namespace) -> int:

@@ -69,8 +69,8 @@ def _tables(report: Report) -> Iterator[Table]:
             yield table
 
 
-def show(report: Report, tables: bool = True) -> None:
-    for text in explaining.causes(report):
+def show(report: Report, verbose: bool = False, tables: bool = True) -> None:
+    for text in explaining.causes(report, verbose):
         print(text, end="\n\n")
     console = Console(width=None if sys.stdout.isatty() else 120)
     for table in _tables(report) if tables else ():

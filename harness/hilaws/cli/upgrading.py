@@ -35,7 +35,7 @@ def merge(args: Namespace) -> int:
         return _report(args, report)
     if args.markdown or args.html:
         raise SetupError("--markdown and --html are for the reports of upgrade and matrix")
-    return checking.deliver(report, args.json)
+    return checking.deliver(report, args)
 
 
 def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
