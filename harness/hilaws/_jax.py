@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +13,8 @@ from jax._src import ad_util, compilation_cache, core, hijax
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
 from jaxlib import utils
+
+from hilaws.errors import Mismatch
 
 __all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
 
@@ -84,14 +87,28 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: 
     expand = call.to_lojax
 
     def watched(*operands: Any, _prim: Any) -> Any:
-        results = expand(*operands, _prim=_prim)
+        returned = _prim.expand(*_prim.in_tree.unflatten(operands))
+        forms: list[Any] = [jax.tree.structure(tree) for tree in (returned, _prim.out_aval)]
+        if forms[0] != forms[1]:  # JAX has at most a bare `assert` for this
+            raise Mismatch(f"wrong pytree for the out_aval of {type(_prim).__name__}", *forms)
+        results = jax.tree.leaves(returned)
         for declared, value in zip(_prim.out_avals_flat, results, strict=True):
             watch(_prim, declared, value)
         return results
 
+    def alone(primitive: Any, parts: list[Any]) -> None:
+        operands = [ty.raise_val(*lo) for ty, lo in zip(primitive.in_avals_flat, parts)]
+        watched(*operands, _prim=primitive)
+
     call.to_lojax = watched
     try:
-        lo_jaxpr(jax.jit(lambda *xs: f(*xs)).trace(*args))
+        traced = jax.jit(lambda *xs: f(*xs)).trace(*args)
+        lo_jaxpr(traced)
+        # Lowering drops a primitive that declares no results, whatever its `expand` returns.
+        for primitive in filter(None, map(primitive_of, traced.jaxpr.eqns)):
+            if not primitive.out_avals_flat:
+                parts = [ty.lo_ty() for ty in primitive.in_avals_flat]
+                lo_jaxpr(jax.jit(partial(alone, primitive)).trace(parts))
     finally:
         call.to_lojax = expand
 

@@ -8,11 +8,12 @@ from typing import Any
 import jax
 from jax.sharding import PartitionSpec
 
-from hilaws import shapes
-from hilaws.errors import SetupError
+from hilaws import _jax, shapes
+from hilaws.errors import SetupError, tried
 from hilaws.hivalues import is_hi
 from hilaws.operands import Dense, Static, asked_for
 from hilaws.outline import Choices, Outline
+from hilaws.places import is_own_primitive
 from hilaws.subject import Op
 
 Arrays = Sequence[Any]
@@ -85,9 +86,10 @@ class Call:
 
     def for_model(self, f: Callable[..., Any], op: Op, statics: dict[str, Static]) -> Any:
         """A model or error bound of `op`, with the static parameters that it asks for."""
-        offered = self.outline.named(self.choices, for_model=True) | {
-            name: static.model[self._choice(static)] for name, static in statics.items()
-        }
+        if op is self.outline.op and statics is op.statics:
+            offered = self.outline.named(self.choices, for_model=True)
+        else:  # a maker knows nothing of the op that takes its value
+            offered = self.outline.named_for(op, statics, self.choices, for_model=True)
         fixed = {i: x.model[self._choice(x)] for i, x in _positional_statics(op)}
         return _fill(f, fixed, asked_for(f, offered, len(op.operands)))
 
@@ -124,16 +126,37 @@ class Call:
             for axes in ([*front, *sides] for sides in self.outline.sides)
         ]
 
+    @property
+    def _arrays(self) -> list[jax.ShapeDtypeStruct]:
+        return list(map(jax.ShapeDtypeStruct, self.shapes, (a.dtype for a in self.outline.arrays)))
+
     def traced(self, f: Callable[[Arrays], Any]) -> Any:
         """The pytree of types that `f` returns on unsharded arrays."""
-        arrays = map(jax.ShapeDtypeStruct, self.shapes, (a.dtype for a in self.outline.arrays))
-        traced = jax.jit(lambda *xs: f(xs)).trace(*arrays)
+        with self.outline.dtypes_enabled():
+            traced = jax.jit(lambda *xs: f(xs)).trace(*self._arrays)
         return jax.tree.unflatten(traced.out_tree, traced.jaxpr.out_avals)
 
     @cached_property
+    def views(self) -> Any:
+        """The types of what `observed` returns."""
+        return self.traced(self.observed)
+
+    @property
     def result_view(self) -> Any:
         """The pytree of types of the result's view."""
-        return self.traced(self.observed)[1]
+        return self.views[1]
+
+    def primitives(self) -> tuple[list[str], list[str]]:
+        """The classes of the hi primitives that the op binds, and that `plain` does."""
+
+        def bound(f: Callable[..., Any], types: Callable[[], Any]) -> list[str]:
+            with self.outline.dtypes_enabled():
+                traced = tried(lambda: jax.jit(lambda *xs: f(*xs)).trace(*types()))
+            found = map(_jax.primitive_of, _jax.equations(traced.jaxpr)) if traced else ()
+            classes = dict.fromkeys(type(x) for x in found if x is not None)
+            return [cls.__name__ for cls in classes if is_own_primitive(cls)]
+
+        return bound(self.apply, lambda: self.types[0]), bound(self.plain, lambda: [self._arrays])
 
     @property
     def result_leaves(self) -> list[Any]:

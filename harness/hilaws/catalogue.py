@@ -17,7 +17,10 @@ def checks(subject: Subject) -> Iterator[Check]:
         if unknown := set(law.ops or ()) - {op.name for op in ops}:
             raise SetupError(f"{law.name} is for {min(unknown)!r}, which {subject.name} lacks")
         found = (OpCheck(subject, law, op) for op in ops if op.name in (law.ops or [op.name]))
-        yield from (check for check in found if check.applies)
+        applying = [check for check in found if check.applies]
+        if law in subject.laws and not applying:
+            raise SetupError(f"{law.name} has no variant for any op of {subject.name}")
+        yield from applying
     yield from sweep(subject)
 
 

@@ -2,10 +2,11 @@
 
 A Box holds one array, and a spare one so that it lowers to more than one. JAX takes other
 paths for a type with attributes such as `shape`, or with hi tangents or residuals, so a
-`Style` can give it those.
+`Style` can give it those. It can also go without hooks, to show which ones a program needs.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -22,6 +23,13 @@ class Style:
     value_attributes: tuple[str, ...] = ()
     hi_tangents: bool = False
     hi_residuals: bool = False
+    without: tuple[str, ...] = ()  # hooks that it leaves to JAX's base classes
+
+
+def _drop_hooks(instance: Any, base: type, style: Style) -> None:
+    for hook in style.without:
+        if hasattr(base, hook):
+            vars(instance)[hook] = partial(getattr(base, hook), instance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,9 @@ class BoxP(_jax.HiPspec):
 class BoxTy(_jax.HiType):
     inner: Any
     style: Style
+
+    def __post_init__(self) -> None:
+        _drop_hooks(self, _jax.HiType, self.style)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ARRAY_ATTRIBUTES or name not in self.style.attributes:
@@ -136,13 +147,14 @@ class _Identity(_jax.HiPrim):
     def __init__(self, operand: Any, result: Any, style: Style) -> None:
         self.in_avals, self.out_aval, self.params = (operand,), result, {"style": style}
         super().__init__()
+        _drop_hooks(self, _jax.HiPrim, style)
 
     def _move(self, tangent: Any, onto: Any, kept: Any = ()) -> Any:
         """`tangent` as a tangent of the type `onto`."""
         if isinstance(tangent, _jax.Zero):
             return _jax.Zero(onto.to_tangent_aval())
         dense = unbox(tangent) if isinstance(jax.typeof(tangent), BoxTy) else tangent
-        for value in kept:
+        for value in kept if dense.dtype != jax.dtypes.float0 else ():
             dense = dense * (1 + 0 * unbox(value))
         return box(dense, self.style) if isinstance(onto.to_tangent_aval(), BoxTy) else dense
 
@@ -154,14 +166,14 @@ class _Identity(_jax.HiPrim):
         return (self._move(cotangent, self.in_avals[0], kept),)
 
     def lin(self, nonzero: Any, x: Any) -> tuple[Any, Any, bool]:
-        return *self.vjp_fwd(nonzero, x), any(nonzero)
+        return *_Identity.vjp_fwd(self, nonzero, x), any(nonzero)
 
     def linearized(self, kept: Any, tangent: Any) -> Any:
         return self._move(tangent, self.out_aval, kept)
 
     def jvp(self, primals: Any, tangents: Any) -> tuple[Any, Any]:
-        result, kept = self.vjp_fwd(None, *primals)
-        return result, self.linearized(kept, *tangents)
+        result, kept = _Identity.vjp_fwd(self, None, *primals)
+        return result, self._move(tangents[0], self.out_aval, kept)
 
     def transpose(self, cotangent: Any, accumulator: Any) -> None:
         accumulator.accum(self._move(cotangent, self.in_avals[0]))

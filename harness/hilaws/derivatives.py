@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hilaws.calls import Arrays
@@ -29,14 +30,35 @@ def restricted(f: Program, arrays: Arrays, wrt: Sequence[int]) -> Callable[[Arra
     return lambda moved: floats(f(merge(arrays, wrt, moved)))
 
 
+def wide(x: Any) -> Any:
+    """`x` in float32 if it is narrower, so that a law's own arithmetic adds no rounding."""
+    return x if is_inexact(x) and x.dtype.itemsize >= 4 else x.astype("float32")
+
+
+def bent(results: Arrays, weights: Arrays) -> Any:
+    """A score that isn't linear in the results, so that even a linear op's rules count.
+
+    A result without weight, such as the infinity of a mask, is left out.
+    """
+    kept = [jnp.where(wide(w) == 0, 0, wide(y)) for y, w in zip(results, weights, strict=True)]
+    return inner([y + y * y / 2 for y in kept], weights)
+
+
+def host_bent(results: Arrays, weights: Arrays) -> Any:
+    """`bent` in float64, for each example along the first axis."""
+    kept = [np.where(widen(w) == 0, 0, widen(y)) for y, w in zip(results, weights, strict=True)]
+    return host_inner([y + y * y / 2 for y in kept], weights)
+
+
 def inner(xs: Arrays, ys: Arrays) -> Any:
     """The pairing under which JAX's cotangents are adjoint to its tangents."""
-    return sum((x * y).real.sum() for x, y in zip(xs, ys, strict=True))
+    return sum((wide(x) * wide(y)).real.sum() for x, y in zip(xs, ys, strict=True))
 
 
 def host_inner(xs: Arrays, ys: Arrays) -> Any:
     """`inner` in float64, for each example along the first axis."""
-    products = [(widen(x) * widen(y)).real for x, y in zip(xs, ys, strict=True)]
+    pairs = [(widen(x), widen(y)) for x, y in zip(xs, ys, strict=True)]
+    products = [np.where(np.isinf(x) & (y == 0), 0, x * y).real for x, y in pairs]
     return sum(np.sum(p, axis=tuple(range(1, p.ndim))) for p in products)
 
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import jax
 
-from hilaws import _jax, evidence, ledger, observations, releases
-from hilaws.attempts import Attempt, attempt, on_the_control, remembered, ruled_out, same_cause
+from hilaws import _jax, blame, claims, evidence, ledger, observations, releases
+from hilaws.attempts import Attempt, attempt, remembered, same_cause
 from hilaws.cache import ProgramCache, cache_dir, machine
 from hilaws.cases import Case
 from hilaws.devices import require_devices
+from hilaws.diagnosis import diagnosed
 from hilaws.errors import SetupError
 from hilaws.options import Options
 from hilaws.registry import Check
@@ -29,7 +30,7 @@ CHECKS_PER_CLEARING = 100
 # Tracing allocates so much that Python's default, 700 to 2,000, costs a tenth of a warm run.
 ALLOCATIONS_PER_COLLECTION = 50_000
 _CHECKS_RUN = itertools.count(1)
-_NOTHING_JUDGED = "no example could be judged: the model is nowhere finite and smooth on them"
+_UNLISTED = "JAX fails here with the control type or plain arrays too, though no ledger says why"
 
 
 @contextmanager
@@ -54,23 +55,47 @@ def own_entries(subject: Subject) -> list[ledger.Entry]:
     return ledger.load(Path(subject.ledger)) if subject.ledger else []
 
 
-def judged(check: Check, found: Attempt, options: Options) -> Failure:
-    """The failure, with its blame and the reason of the entry that knows it, if one does.
-
-    The entries for JAX's limits describe the control's failure, so they excuse only JAX.
-    """
-    failure, control = found.failure, on_the_control(check, found)
+def judged(check: Check, found: Attempt, options: Options) -> Failure | str:
+    """The failure with its blame, and why it is known if it is. Or why it is nobody's fault."""
+    failure = found.failure
     assert failure
-    candidates = [(entry, failure) for entry in own_entries(check.subject)]
-    if control and found.place:
-        ours = failure.place.startswith(str(Path(__file__).parent)) and not found.place.hook
-        said = f"{control.error}: {control.message}".splitlines()[0]
-        failure = replace(failure, blame="hilaws" if ours else "jax", hook="", control=said)
-        candidates += [(entry, control) for entry in jax_limits()]
-    for entry, described in candidates if options.ledgers else ():
-        if entry.applies(check.id, releases.running()) and entry.describes(described):
-            return replace(failure, ledger=entry.reason)
-    return failure
+    if options.ledgers and (reason := _listed(own_entries(check.subject), check, failure)):
+        failure = replace(failure, ledger=reason)
+    elif excuse := blame.unclaimed(check, found):
+        return excuse
+    proof = blame.proof_against_jax(check, found)
+    listed = proof and _listed(jax_limits(), check, proof)
+    if not (failure.ledger or listed) and (excuse := blame.impossible(check, found)):
+        return excuse
+    if not proof:
+        return failure
+    said = f"{proof.error}: {proof.message}".splitlines()[0]
+    failure = replace(failure, blame="jax", hook="", primitive="", control=said)
+    if found.place and found.place.in_harness and not found.place.hook:
+        return replace(failure, blame="hilaws")
+    if failure.ledger or not options.ledgers:
+        return failure
+    if listed:
+        return replace(failure, ledger=listed)
+    if releases.running() > releases.SUPPORTED[-1]:
+        advice = (
+            f"JAX {releases.running()} is newer than hilaws knows, which is up to "
+            f"{releases.SUPPORTED[-1]}: upgrade hilaws, or list this in the subject's ledger"
+        )
+        return replace(failure, advice=advice)
+    if options.strict:
+        return replace(failure, advice="no ledger names this fault of JAX's: list it in one")
+    what = proof.error if proof.place else "a wrong answer"
+    where = f" at {proof.place}" if proof.place else ""
+    return replace(failure, ledger=f"{_UNLISTED}: {what}{where}")
+
+
+def _listed(entries: list[ledger.Entry], check: Check, failure: Failure) -> str:
+    """The reason of the first entry that describes the failure."""
+    release = releases.running()
+    return next(
+        (x.reason for x in entries if x.applies(check.id, release) and x.describes(failure)), ""
+    )
 
 
 def run(
@@ -84,9 +109,11 @@ def run(
     known: dict[str, Failure] = {}
     outcomes: dict[str, bool] = {}
     observed: dict[str, Any] = {}
-    failure, program = None, ""
+    failure, program, compared = None, "", False
     with prepared(options):
         reason = check.undeclared
+        if not reason and check.runs_own_claims:
+            claims.require_assertions(check.id)
         planned = () if reason else check.cases(options)[:limit] if cases is None else cases
         for case in (case for case in planned if not options.only or case.key in options.only):
             found = attempt(check, case, options.accept)
@@ -95,9 +122,11 @@ def run(
                 observed |= found.trial.observations()
             examples, program = examples + found.trial.examples, program or found.trial.program
             verdict = found.failure and judged(check, found, options)
-            if verdict and not verdict.ledger and (excuse := ruled_out(check, found)):
+            if excuse := found.inapplicable or (isinstance(verdict, str) and verdict):
                 reason = excuse
                 continue
+            assert not isinstance(verdict, str)
+            compared |= found.trial.compared
             ran.add(repr((case.sizes, case.choices, case.variant)))
             if verdict and verdict.ledger:
                 known.setdefault(verdict.ledger, evidence.described(found.trial, verdict))
@@ -108,7 +137,7 @@ def run(
         observations.save(options.record, check.id, observed)
     status: Status = "failed" if failure else "known" if known else "passed"
     if status == "passed" and not examples:
-        status = "undeclared" if reason else "inconclusive"
+        status, reason = _unjudged(check, reason, compared)
     return Result(
         check.id,
         status,
@@ -116,13 +145,24 @@ def run(
         examples=examples,
         seconds=round(time.perf_counter() - started, 3),
         claim=check.law.claim,
-        reason={"undeclared": reason or "", "inconclusive": _NOTHING_JUDGED}.get(status, ""),
+        reason=reason if reason and status in ("undeclared", "inconclusive") else "",
         program=program,
         foundation=check.law.foundation,
         failure=failure,
         known=tuple(known.values()),
         outcomes=outcomes,
     )
+
+
+def _unjudged(check: Check, excuse: str | None, compared: bool) -> tuple[Status, str]:
+    """The status of a check that judged no example, and the reason."""
+    if excuse:
+        return "undeclared", excuse
+    if compared:
+        return "inconclusive", "no example could be judged: the model is nowhere finite and smooth"
+    if check.is_generic:
+        return "undeclared", "the op has nothing that this law compares"
+    return "inconclusive", "the law asserted nothing: it must reach an assertion in t.holds"
 
 
 def replay(check: Check, case: Case, options: Options) -> Result:
@@ -137,8 +177,23 @@ def _reported(check: Check, found: Attempt, verdict: Failure, options: Options) 
     case = found.trial.case
     if options.shrink:
         smallest = check.shrink(case, lambda x: same_cause(remembered(check, x).failure, verdict))
-        if smallest != case:
+        if smallest != case and _stands(check, remembered(check, smallest), verdict, options):
             case, found = smallest, remembered(check, smallest)
-    blame = {name: getattr(verdict, name) for name in ("blame", "hook", "control")}
-    failure = replace(found.failure or verdict, case=case, **blame)
-    return evidence.gather(found.trial, failure, options)
+    assert found.failure
+    if verdict.blame == "type":
+        failure = diagnosed(check, found)
+    else:
+        kept = ("blame", "hook", "primitive", "control", "advice")
+        failure = replace(found.failure, **{name: getattr(verdict, name) for name in kept})
+        failure = replace(
+            failure, cause=f"{failure.error} at {failure.place or failure.program or check.id}"
+        )
+    return evidence.gather(found.trial, replace(failure, case=case), options)
+
+
+def _stands(check: Check, smaller: Attempt, verdict: Failure, options: Options) -> bool:
+    """Whether a smaller program is no known failure, and no one else's: its case must replay."""
+    if check.law.over != "programs":
+        return True
+    again = judged(check, smaller, options)
+    return isinstance(again, Failure) and (again.blame, again.ledger) == (verdict.blame, "")

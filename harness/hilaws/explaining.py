@@ -4,14 +4,12 @@ import shlex
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from hilaws.results import STATUSES, Failure, Report, Result
 
 MAX_LISTED = 4
-_OWN_CAUSE = ("GoldenMismatch", "TextMismatch", "Stale", "Crash", "Timeout")
 BLAME = {
-    "jax": "JAX: the control type fails there too",
+    "jax": "JAX: the control type, or plain arrays, fail there too",
     "hilaws": "hilaws itself: the control type fails in the same place, outside JAX",
     "type": "the type",
 }
@@ -30,6 +28,8 @@ def facts(failure: Failure) -> dict[str, str]:
         "at fault": BLAME.get(failure.blame, ""),
         "control": failure.control,
         "look at": failure.hook,
+        "primitive": failure.primitive,
+        "next": failure.advice,
         "replay": failure.case_file and shlex.join(["hilaws", "replay", failure.case_file]),
         "script": failure.script_file,
     }
@@ -55,29 +55,14 @@ def accept_command(result: Result) -> str:
 
 
 def grouped(results: Iterable[Result]) -> list[list[Result]]:
-    """Broken results by their likely cause, each group led by its most basic check.
-
-    `results` come in that order. A failure follows from an earlier one of a foundation law
-    in its own family or in the first two, and a generated program's from any earlier one.
-    """
-    groups: dict[Any, list[Result]] = {}
-    roots: dict[tuple[str, str], Any] = {}
+    """Broken results by their cause, each group led by the first of them."""
+    groups: dict[tuple[str, str], list[Result]] = {}
     for result in results:
-        subject, law, _ = result.id.split("/")
-        family, failure = law.partition(".")[0], result.failure
-        earlier = [roots.get((subject, name)) for name in ("lowering", "invariants", family)]
-        if failure is None or failure.error in _OWN_CAUSE:
-            key: Any = result.id
-        elif failure.blame == "jax":
-            key = failure.error, failure.place
+        failure = result.failure
+        if failure and failure.cause:
+            key = result.subject if failure.blame == "type" else "", failure.cause
         else:
-            key = next(
-                filter(None, earlier), (subject, failure.error, failure.place or failure.hook)
-            )
-            if result.foundation:
-                roots.setdefault((subject, family), key)
-            if family != "programs":
-                roots.setdefault((subject, "programs"), key)
+            key = result.id, ""
         groups.setdefault(key, []).append(result)
     return list(groups.values())
 
@@ -87,11 +72,13 @@ def causes(report: Report, verbose: bool = False) -> list[str]:
         return [explain(result) for result in report.failures]
     texts = []
     for first, *rest in grouped(report.failures):
-        texts.append(explain(first))
+        lines = [explain(first)]
         if rest:
-            names = [result.id for result in rest[:MAX_LISTED]] + ["..."] * (len(rest) > MAX_LISTED)
-            texts[-1] += f"\n  {len(rest)} more probably fail for the same cause:"
-            texts[-1] += "".join(f"\n    {name}" for name in names)
+            lines.append(f"  {len(rest)} more with the same cause, which -v shows in full:")
+            lines += [f"    {result.id}" for result in rest[:MAX_LISTED]]
+        if len(rest) > MAX_LISTED:
+            lines.append("    ...")
+        texts.append("\n".join(lines))
     return texts
 
 

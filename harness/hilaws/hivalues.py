@@ -44,14 +44,17 @@ def lo_types(ty: Any) -> list[str]:
 def fields(value: Any, path: str = "value") -> Iterator[tuple[str, Any]]:
     """The arrays and static fields of a concrete value, each with the way to reach it."""
     if isinstance(value, tuple | list | dict):
+        yield f"len({path})", len(value)
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from fields(item, f"{path}[{key!r}]")
     elif isinstance(value, jax.Array | np.ndarray | np.generic):
         yield path, np.asarray(value)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        yield f"type({path})", type(value)
         for field in dataclasses.fields(value):
             yield from fields(getattr(value, field.name), f"{path}.{field.name}")
     elif _jax.is_hi_class(type(value)):
+        yield f"type({path})", type(value)
         for name in getattr(value, "__dict__", None) or getattr(value, "__slots__", ()):
             yield from fields(getattr(value, name), f"{path}.{name}")
     else:

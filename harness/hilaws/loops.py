@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from hilaws.comparing import Expected, Nudge, Oracle
-from hilaws.values import Samples, Stack, widen
+from hilaws.comparing import Expected, Oracle
+from hilaws.values import Nudge, Samples, Stack, widen
 
 
 def program_oracle(run: Callable[[Samples], Any]) -> Oracle:

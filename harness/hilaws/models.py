@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from hilaws.calls import Call
-from hilaws.comparing import Expected, Nudge, WrongShapes, magnitude, per_example
+from hilaws.comparing import Expected, WrongShapes
+from hilaws.derivatives import floats
+from hilaws.differences import differences, steps
 from hilaws.errors import SetupError
 from hilaws.hivalues import is_inexact
-from hilaws.values import Samples, Stack, widen
-
-STEPS = {1: 1e-5, 2: 1e-4}
-AGREEMENT = 1e-5
+from hilaws.precision import Precision
+from hilaws.values import Nudge, Samples, Stack, along, per_example, widen
 
 
 def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, like: Any) -> Any:
@@ -33,7 +33,9 @@ def evaluate(f: Callable[..., Any], operands: Sequence[Any], required: Stack, li
     for needed, *example in zip(required, *leaves, strict=True):
         try:
             result = f(*(example if flat else jax.tree.unflatten(tree, example)))
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             if needed:
                 raise SetupError(f"the model {_named(f)} raised {error!r}") from error
             result = [np.full(shape, np.nan) for shape in shapes]
@@ -86,18 +88,38 @@ class Model:
         arrays, op = samples.inputs["arrays"], self.call.outline.op
         narrow = self._operands(arrays, views)
         operands = jax.tree.map(lambda x: nudge(widen(x)) if nudge else widen(x), narrow)
-        required = samples.ordinary & all(x.size for x in arrays)
+        required = samples.ordinary & all(x.size for x in arrays) & (nudge is None)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             want = jax.tree.leaves(evaluate(self._op, operands, required, result))
             if nudge:
                 return Expected(want)
             slack = self._rounding(operands, want)
-            slack = [np.where(np.isfinite(x), s, np.nan) for x, s in zip(want, slack)]
+            slack = [_opinion(x, s, along(required, x)) for x, s in zip(want, slack)]
             if (rows := np.flatnonzero(~samples.ordinary)).size:
                 at_edges = jax.tree.map(lambda x: x[rows], (arrays, views, result, want))
                 for total, extra in zip(slack, self._float32_limits(*at_edges)):
                     total[rows] += extra
-        return Expected(want, slack, elementwise=op.error is not None)
+        bounded = op.error is not None
+        return Expected(want, slack, bounded, unbounded=op.straight_through and not bounded)
+
+    def results(self, samples: Samples) -> list[Stack]:
+        """The floats among the model's results, without running the op."""
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            arrays, views = jax.tree.map(
+                widen, (samples.inputs["arrays"], self.operand_views(samples))
+            )
+            like = self._blank(samples)
+            found = evaluate(self._op, self._operands(arrays, views), samples.ordinary, like)
+        return self._floats(found)
+
+    def _blank(self, samples: Samples) -> Any:
+        return jax.tree.map(
+            lambda ty: np.zeros((len(samples), *ty.shape), ty.dtype), self.call.result_view
+        )
+
+    def _floats(self, result: Any) -> list[Stack]:
+        pairs = zip(jax.tree.leaves(result), self.call.result_leaves, strict=True)
+        return [x for x, ty in pairs if is_inexact(ty)]
 
     def defined(self, samples: Samples) -> list[int]:
         """The examples for which `values` has an opinion on every element."""
@@ -124,7 +146,7 @@ class Model:
     def _rounding(self, operands: list[Any], want: list[Stack]) -> list[Any]:
         op = self.call.outline.op
         if op.error is None:
-            return [np.inf if op.straight_through else 0.0] * len(want)
+            return [0.0] * len(want)
         bound = self.call.for_model(op.error, op, op.statics)
 
         def spread(*example: Any) -> list[Any]:
@@ -159,12 +181,12 @@ class Model:
             for x in [*made, *jax.tree.leaves(views), *jax.tree.leaves(worst)]:
                 broken |= per_example(np.any, ~np.isfinite(widen(x))).ravel()
             errors = [4 * abs(a + 0.0 - b) for a, b in zip(narrow, want)]
-            return [np.where(np.isfinite(e) & ~_along(broken, e), e, np.nan) for e in errors]
+            return [np.where(np.isfinite(e) & ~along(broken, e), e, np.nan) for e in errors]
 
         # Underflow is routine for large inputs, as in a softmax.
         lenient = lost("ignore")
         strict = lost("raise") if small.any() else lenient
-        return [np.where(_along(small, a), a, b) for a, b in zip(strict, lenient)]
+        return [np.where(along(small, a), a, b) for a, b in zip(strict, lenient)]
 
     def derivative(
         self,
@@ -181,70 +203,57 @@ class Model:
 
         def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                line = self._line(samples, wrt, order, nudge or (lambda x: x))
+                line = self._line(samples, wrt, order, nudge)
                 inputs = jax.tree.map(nudge or (lambda x: x), samples.inputs)
-                points = [through(line(k * STEPS[order]), inputs) for k in range(-2, 3)]
+                points = [through(line(step), inputs) for step in steps(order)]
                 found = [differences(leaf, order, samples) for leaf in zip(*points)]
             return Expected([want for want, _ in found], [slack for _, slack in found])
 
         return oracle
 
     def _line(
-        self, samples: Samples, wrt: Sequence[int], order: int, nudge: Nudge
+        self, samples: Samples, wrt: Sequence[int], order: int, nudge: Nudge | None
     ) -> Callable[[float], list[Stack]]:
-        def blank(ty: Any) -> Stack:
-            return np.zeros((len(samples), *ty.shape), ty.dtype)
+        def given(x: Stack) -> Stack:
+            return nudge(widen(x)) if nudge else widen(x)
 
         if order == 1:
-            seen = self.operand_views(samples), jax.tree.map(blank, self.call.result_view)
+            views, result = jax.tree.map(given, self.operand_views(samples)), self._blank(samples)
         else:
-            seen = self.observe(samples)
-        views, result = jax.tree.map(lambda x: nudge(widen(x)), seen)
-        arrays = [nudge(widen(x)) for x in samples.inputs["arrays"]]
-        tangents = [nudge(widen(x)) for x in samples.inputs["tangents"]]
-        required = samples.ordinary
+            views, result = jax.tree.map(given, self.observe(samples))
+        arrays, tangents = (list(map(given, samples.inputs[x])) for x in ("arrays", "tangents"))
+        required = samples.ordinary & (nudge is None)
         made = self._made(arrays, views, required)
-
-        def shifted(seen: Any, moved: Any, centre: Any) -> Any:
-            return jax.tree.map(
-                lambda x, a, b: x + (a - b) if is_inexact(x) else x, seen, moved, centre
-            )
 
         def model(arrays: list[Stack], views: list[Any]) -> Any:
             return evaluate(self._op, self._operands(arrays, views), required, result)
 
         centre = model(arrays, views)
-        if order == 1:  # the result's size still sets the noise of its differences
-            result = shifted(result, centre, result)
+        seen = centre if order == 1 else result
+        # No derivative can be asked of a result that its dtype can't hold.
+        limits = [Precision.of([ty.dtype]).largest for ty in floats(self.call.result_leaves)]
+        held = [(abs(x) <= top) | np.isinf(x) for x, top in zip(self._floats(centre), limits)]
 
         def at(step: float) -> list[Stack]:
             out = centre
             if step:
                 moved = [x + step * tangents[i] if i in wrt else x for i, x in enumerate(arrays)]
                 out = model(moved, shifted(views, self._made(moved, views, required), made))
-            return [x for x in jax.tree.leaves(shifted(result, out, centre)) if is_inexact(x)]
+            found = self._floats(shifted(seen, out, centre))
+            return [np.where(fits, x, np.nan) for x, fits in zip(found, held)]
 
         return at
 
 
-def _along(rows: Stack, like: Stack) -> Stack:
-    return rows.reshape(-1, *[1] * (like.ndim - 1))
+def shifted(seen: Any, moved: Any, centre: Any) -> Any:
+    """What was `seen` at the centre, moved as the model has moved from its own `centre`."""
+
+    def shift(x: Stack, a: Stack, b: Stack) -> Stack:
+        return np.where(a == b, x, x + (a - b)) if is_inexact(x) else x
+
+    return jax.tree.map(shift, seen, moved, centre)
 
 
-def differences(points: Sequence[Stack], order: int, samples: Samples) -> tuple[Stack, Stack]:
-    """A derivative from five points, with NaN slack where the steps disagree.
-
-    They do near a kink or a pole, where no answer is right. The other examples decide.
-    """
-    a, b, c, d, e = points
-    h = STEPS[order]
-    third, fourth = (e - a) - 2 * (d - b), (a + e) - 4 * (b + d) + 6 * c
-    if order == 1:
-        want = (d - b) / (2 * h) - third / (12 * h)
-        doubt = (abs(third) + abs(fourth)) / h
-    else:
-        want = (b + d - 2 * c) / h**2 - fourth / (12 * h**2)
-        doubt = (abs(fourth) / 4 + abs(third) * AGREEMENT / 1e-2) / h**2
-    noise = 64 * np.finfo(float).eps * magnitude(c, samples) / h**order
-    smooth = per_example(np.all, doubt <= AGREEMENT * magnitude(want, samples) + noise)
-    return want, np.where(smooth, noise, np.nan)
+def _opinion(want: Stack, slack: Stack | float, ordinary: Stack) -> Stack:
+    """An infinity or NaN on ordinary inputs is the answer, as in a mask. At an edge it is none."""
+    return np.where(np.isfinite(want), slack, np.where(ordinary, 0, np.nan))

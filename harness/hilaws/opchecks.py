@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import jax
+
 from hilaws import draws, planning, shapes
 from hilaws.cases import Case
+from hilaws.control import Style
 from hilaws.options import Options
 from hilaws.outline import Outline, outline
-from hilaws.registry import LAWS, Check
-from hilaws.subject import Op
+from hilaws.registry import Check
+from hilaws.subject import FEATURES, Op
 from hilaws.trial import Trial
-from hilaws.twins import twins
+from hilaws.twins import styles_for, twin_of
 
 SHRINK_ATTEMPTS = 16
 
@@ -59,7 +62,19 @@ class OpCheck(Check):
             return case
         return draws.shrink(case, self.fits, fails, SHRINK_ATTEMPTS)
 
-    def controls(self, trial: Trial) -> Iterator[tuple[Check, Case]]:
-        if self.law in LAWS and self.law.over == "ops":  # a type's own law needs that type
-            for subject, op in twins(trial.call):
-                yield OpCheck(subject, self.law, op), replace(trial.case, values={})
+    def styles(self, trial: Trial) -> list[Style]:
+        return styles_for(lambda: jax.tree.leaves(trial.call.types)) if self.is_generic else []
+
+    def restated(self, trial: Trial, style: Style | None) -> Iterator[tuple[Check, Case]]:
+        if self.is_generic:
+            subject, op = twin_of(trial.call, style)
+            yield OpCheck(subject, self.law, op), replace(trial.case, values={})
+
+    def evidence_of(self, trial: Trial) -> str:
+        return f"{self.law.judges or self.law.name} of {self.op.name}"
+
+    def features(self, trial: Trial) -> list[str]:
+        if 0 in trial.case.sizes.values():
+            return ["empty"]
+        words = [word for word in self.law.needs if word in FEATURES]
+        return words or [word for word in [self.law.family] if word in FEATURES]

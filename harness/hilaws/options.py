@@ -28,6 +28,7 @@ class Options:
     accept: bool = False  # write the goldens that differ
     shrink: bool = True
     ledgers: bool = True
+    strict: bool = False  # a failure of JAX's that no ledger lists fails too
     cache: bool = True
     record: Path | None = None  # where to keep what each check computed
     only: tuple[str, ...] = ()  # the keys of the cases to run, if not all of them

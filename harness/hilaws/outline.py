@@ -1,8 +1,11 @@
 """What an op's declaration says before any size is chosen. Laws pick variants from it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
+
+import jax
 
 from hilaws import shapes
 from hilaws.errors import SetupError
@@ -89,6 +92,9 @@ class Outline:
         """Whether an array has a dtype that JAX has only with `jax_enable_x64`."""
         return any(x.dtype.name.endswith(("t64", "128")) for x in self.arrays)
 
+    def dtypes_enabled(self) -> AbstractContextManager[Any]:
+        return jax.enable_x64(True) if self.x64 else nullcontext()
+
     def lacks(self, *features: str) -> str | None:
         """Why the op can't be checked for one of `features`, if it can't."""
         subject = self.subject
@@ -107,7 +113,6 @@ class Outline:
             "sharding": partitioning is None and "partitioning=",
             "shard_map": not (partitioning and partitioning.spec) and "Partitioning(spec=...)",
             "conditions": not subject.invariants and "invariants=",
-            "bound": self.op.straight_through and not self.op.error and "Op(error=...)",
         }
         for feature in features:
             if feature in unsupported:
@@ -133,6 +138,15 @@ class Outline:
                 values.setdefault(name, (static.model if for_model else static.choices)[choice])
         return values
 
+    def named_for(
+        self, maker: Op, keywords: dict[str, Static], choices: Choices, for_model: bool = False
+    ) -> dict[str, Any]:
+        """Those of the chosen static parameters that one operand's maker takes, by name."""
+        chosen = dict(zip(self.statics, choices, strict=True))
+        own = [x for x in [*maker.operands, *keywords.values()] if isinstance(x, Static)]
+        statics = {x.name: x for x in own if x.name} | keywords
+        return {k: (x.model if for_model else x.choices)[chosen[x]] for k, x in statics.items()}
+
     def made_with(self, operand: Operand, sizes: shapes.Sizes) -> dict[str, int] | None:
         """The sizes of a hi operand in its maker's own names, if they fit its patterns."""
         assert operand.maker
@@ -155,14 +169,13 @@ class Outline:
 
     def admits(self, sizes: shapes.Sizes, choices: Choices) -> bool:
         """Whether the op, and the maker of each of its operands, take this signature."""
-        chosen = {s: s.choices[i] for s, i in zip(self.statics, choices, strict=True)}
         conditions = [(self.op.where, self.named(choices) | dict(sizes))]
         for operand in self.operands:
             if operand.maker:
                 if (own := self.made_with(operand, sizes)) is None:
                     return False
-                statics = {name: chosen[static] for name, static in operand.statics}
-                conditions.append((operand.maker.where, self.named(choices) | statics | own))
+                statics = self.named_for(operand.maker, dict(operand.statics), choices)
+                conditions.append((operand.maker.where, statics | own))
         return all(_holds(where, names, self.op) for where, names in conditions if where)
 
 
@@ -173,7 +186,9 @@ def _dense(maker: Op) -> list[Dense]:
 def _holds(where: Any, names: dict[str, Any], op: Op) -> bool:
     try:
         return bool(where(**asked_for(where, names)))
-    except Exception as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         offered = ", ".join(name for name in names if name.isidentifier())
         raise SetupError(
             f"a where= that {op.name} depends on raised {error!r}; it can ask for: {offered}"

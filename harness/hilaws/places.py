@@ -1,11 +1,15 @@
-"""Reading a traceback: where an error was raised, and in which of a type's hooks."""
+"""Reading a traceback: where an error was raised, and in which hook of which primitive."""
 
+import sys
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from types import FrameType
 
 import jax
+
+from hilaws import _jax
 
 # The hooks, by the feature that a subject declares unsupported if it goes without them.
 _HOOKS = {
@@ -21,7 +25,9 @@ _HOOKS = {
 }
 FEATURE_OF_HOOK = {hook: feature for feature, hooks in _HOOKS.items() for hook in hooks.split()}
 _SITE = Path(jax.__file__).parents[1]
+_HARNESS = Path(__file__).parent
 _BASE_CLASSES = "jax/_src/hijax.py"
+_BENEATH = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)
@@ -30,24 +36,76 @@ class Place:
     hook: str = ""  # the innermost hook that JAX called
     caller: str = ""  # the line of JAX's that called it
     missing: bool = False  # the type leaves that hook to JAX's base class
+    primitive: str = ""  # the class of the innermost hi primitive at work
+    origin: str = ""  # the innermost line that is neither JAX's nor the harness's
+    in_harness: bool = False  # it was raised by the harness's own code
 
 
-def _file(frame: traceback.FrameSummary) -> str:
-    path = Path(frame.filename)
-    return path.relative_to(_SITE).as_posix() if path.is_relative_to(_SITE) else str(path)
+@dataclass(frozen=True)
+class _Frame:
+    frame: FrameType
+    number: int
+
+    @property
+    def name(self) -> str:
+        return self.frame.f_code.co_name
+
+    @property
+    def path(self) -> Path:
+        return Path(self.frame.f_code.co_filename)
+
+    @property
+    def file(self) -> str:
+        path = self.path
+        return path.relative_to(_SITE).as_posix() if path.is_relative_to(_SITE) else str(path)
+
+    @property
+    def is_jax(self) -> bool:
+        return self.file.startswith(("jax/", "jaxlib/"))
+
+    @property
+    def is_harness(self) -> bool:
+        return self.path.is_relative_to(_HARNESS) and not self.path.is_relative_to(
+            _HARNESS / "bundled"
+        )
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether this is code of the type or its declaration, as far as a name can tell."""
+        package = self.frame.f_globals.get("__name__", "").partition(".")[0]
+        return not (self.is_jax or self.is_harness or package in _BENEATH)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number} in {self.name}"
 
 
-def _line(frame: traceback.FrameSummary) -> str:
-    return f"{_file(frame)}:{frame.lineno} in {frame.name}"
+def _primitive(frames: list[_Frame]) -> str:
+    for one in reversed(frames):
+        for name in ("self", "_prim"):
+            value = one.frame.f_locals.get(name)
+            if issubclass(type(value), _jax.HiPrim) and is_own_primitive(type(value)):
+                return type(value).__name__
+    return ""
+
+
+def is_own_primitive(cls: type) -> bool:
+    """Whether a hi primitive is the type's, and not one of JAX's or of a law's."""
+    return not cls.__module__.startswith(("jax.", "hilaws.relowering"))
 
 
 def place_of(error: BaseException) -> Place:
+    frames = [_Frame(*pair) for pair in traceback.walk_tb(error.__traceback__)]
     # A missing attribute is raised by whoever asked for it.
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name != "__getattr__"]
+    frames = [frame for frame in frames if frame.name != "__getattr__"]
+    last = frames[-1]
+    place = Place(
+        str(last),
+        primitive=_primitive(frames),
+        origin=next((str(frame) for frame in reversed(frames) if frame.is_foreign), ""),
+        in_harness=last.is_harness,
+    )
     for caller, frame in reversed(list(pairwise(frames))):
-        inherited = _file(frame) == _BASE_CLASSES
-        missing = inherited and frames[-1].name in (frame.name, "_must_override")
-        own = not _file(frame).startswith("jax/")
-        if frame.name in FEATURE_OF_HOOK and _file(caller).startswith("jax/") and (own or missing):
-            return Place(_line(frames[-1]), frame.name, _line(caller), missing)
-    return Place(_line(frames[-1]))
+        missing = frame.file == _BASE_CLASSES and last.name in (frame.name, "_must_override")
+        if frame.name in FEATURE_OF_HOOK and caller.is_jax and (missing or not frame.is_jax):
+            return replace(place, hook=frame.name, caller=str(caller), missing=missing)
+    return place

@@ -21,9 +21,8 @@ from hilaws.draws import Draw, draws
 from hilaws.errors import SetupError
 from hilaws.options import Profile
 from hilaws.outline import Choices, Outline
-from hilaws.registry import Check
+from hilaws.registry import EFFORTS, Check
 
-EFFORTS = ("light", "standard", "thorough")
 MAX_COMBINATIONS = 64
 MAX_ELEMENTS = 2**16
 MAX_SHARDED_EXAMPLES = 16

@@ -1,28 +1,38 @@
 """Laws, and the checks that they make for a subject."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from fnmatch import fnmatchcase
 from importlib import import_module
 from typing import Any, Literal
 
 from hilaws.cases import Case
+from hilaws.control import Style
 from hilaws.errors import SetupError
 from hilaws.options import Options
 from hilaws.outline import Outline
 from hilaws.results import FAMILIES
-from hilaws.subject import Subject
+from hilaws.subject import FEATURES, Subject
 from hilaws.trial import Trial
 
 Variants = list[dict[str, Any]]
 LAWS: list["Law"] = []
+EFFORTS = ("light", "standard", "thorough")
+_CHOICES = {
+    "values": ("ordinary", "tame", "edges"),
+    "effort": EFFORTS,
+    "over": ("ops", "refusals", "goldens", "programs"),
+    "needs": (*FEATURES, "conditions"),
+    "shapes": ("distinct", "square", "ones", "large", "thin", "empty"),
+}
 
 
 @dataclass(frozen=True)
 class Law:
     family: str
-    body: Callable[[Trial], None]
+    body: Callable[[Trial], object]
     _: KW_ONLY
     hook: str = "expand"  # where to look first when it fails
     needs: Sequence[str] = ()
@@ -35,7 +45,28 @@ class Law:
     eager: bool = True  # whether one more case runs without jit
     over: Literal["ops", "refusals", "goldens", "programs"] = "ops"
     ops: Sequence[str] | None = None  # by name; all of them by default
-    foundation: bool = False  # when it fails, other failures probably follow from that
+    foundation: bool = False  # others rest on it, so it is run and reported before them
+    judges: str = ""  # `value`, `grad` or `jvp`, if it holds just that to the model
+
+    def __post_init__(self) -> None:
+        if not inspect.isfunction(self.body):
+            raise SetupError(f"a law is a function of a trial, not {self.body!r}")
+        for option in ("needs", "shapes", "ops"):
+            if isinstance(words := getattr(self, option), str):
+                object.__setattr__(self, option, words.split())
+        given: dict[str, Sequence[str]] = {
+            "values": [self.values],
+            "effort": [self.effort],
+            "over": [self.over],
+        }
+        for option, words in (given | {"needs": self.needs, "shapes": self.shapes}).items():
+            if unknown := [word for word in words if word not in _CHOICES[option]]:
+                raise SetupError(
+                    f"{self.name} has {option}={unknown[0]!r}, "
+                    f"but the choices are {', '.join(_CHOICES[option])}"
+                )
+        if not callable(self.variants):
+            raise SetupError(f"variants= of {self.name} must be a function of the op")
 
     @property
     def name(self) -> str:
@@ -50,6 +81,8 @@ def law(family: str, into: list[Law] = LAWS, **options: Any) -> Callable[[Any], 
     """A decorator that registers a law."""
     if family not in FAMILIES:
         raise SetupError(f"{family!r} is not one of the families {', '.join(FAMILIES)}")
+    if unknown := options.keys() - {field.name for field in fields(Law)}:
+        raise SetupError(f"a law has no option {min(unknown)!r}")
 
     def register(body: Callable[[Trial], None]) -> Callable[[Trial], None]:
         new = Law(family, body, **options)
@@ -79,6 +112,16 @@ class Check(ABC):
         return f"{self.subject.name}/{self.law.name}/{self.target}"
 
     @property
+    def is_generic(self) -> bool:
+        """Whether the law and its target make sense for another type, such as the control."""
+        return self.law in LAWS and self.law.over in ("ops", "programs")
+
+    @property
+    def runs_own_claims(self) -> bool:
+        """Whether the verdict rests on assertions that the subject's author wrote."""
+        return self.law not in LAWS or "conditions" in self.law.needs
+
+    @property
     @abstractmethod
     def target(self) -> str: ...
 
@@ -101,16 +144,28 @@ class Check(ABC):
     def shrink(self, case: Case, fails: Callable[[Case], bool]) -> Case: ...
 
     @abstractmethod
-    def controls(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
-        """The same program on the control type, in each style that is worth a try."""
+    def styles(self, trial: Trial) -> list[Style]:
+        """The styles of the control that are worth a try in this type's place."""
+
+    @abstractmethod
+    def restated(self, trial: Trial, style: Style | None) -> Iterator[tuple["Check", Case]]:
+        """The same program on the control in this style, or with none, on plain arrays."""
+
+    @abstractmethod
+    def evidence_of(self, trial: Trial) -> str:
+        """What a failure here shows to be wrong. Failures that show the same have one cause."""
+
+    @abstractmethod
+    def features(self, trial: Trial) -> list[str]:
+        """The words of `unsupported` under which this case wouldn't run."""
+
+    def untransformed(self, case: Case) -> Case | None:
+        """For a generated program, its ops alone."""
+        return None
 
     def may_be_undefined(self, trial: Trial) -> str | None:
         """Why JAX might fail on this program for any type, even with a silent wrong answer."""
         return None
-
-    def on_plain_arrays(self, trial: Trial) -> Iterator[tuple["Check", Case]]:
-        """The same program without hi values, if it might make no sense even so."""
-        return iter(())
 
 
 def selects(pattern: str, check_id: str) -> bool:

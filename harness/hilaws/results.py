@@ -38,7 +38,10 @@ class Failure:
     actual: str = ""
     case_file: str = ""
     script_file: str = ""
-    ledger: str = ""  # the reason of the entry that knows of it
+    ledger: str = ""  # why it is known: the reason of its entry, if a ledger has one
+    primitive: str = ""  # the class of the hi primitive at fault, or the candidates
+    advice: str = ""
+    cause: str = ""  # the same for failures of a subject that evidence ties together
 
 
 @dataclass(frozen=True)

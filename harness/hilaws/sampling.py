@@ -14,6 +14,7 @@ from hilaws.hivalues import is_inexact
 from hilaws.values import Samples, Stack
 
 _PURPOSES = ("arrays", "tangents", "cotangents", "order")
+OUTSIZED = 100
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,19 @@ class Sampler:
     @cached_property
     def with_directions(self) -> Samples:
         """With a tangent for each array, and a cotangent for each float result."""
+        return self._with_directions([1.0] * len(floats(self.call.result_leaves)))
+
+    def balanced(self, results: list[Stack], power: int) -> Samples:
+        """`with_directions`, for a score in which the `results` stand at this power."""
+        return self._with_directions(_balance(results, self.arrays.ordinary, power))
+
+    def _with_directions(self, units: list[Any]) -> Samples:
         tangents = [
             (shape, x.dtype if is_inexact(x) else np.float32, _unit(x[self.arrays.ordinary]))
             for shape, x in zip(self.call.shapes, self.arrays.inputs["arrays"])
         ]
-        cotangents = [(x.shape, x.dtype, 1.0) for x in floats(self.call.result_leaves)]
+        leaves = floats(self.call.result_leaves)
+        cotangents = [(x.shape, x.dtype, unit) for x, unit in zip(leaves, units, strict=True)]
         return self.arrays.with_inputs(
             tangents=self._directions("tangents", tangents),
             cotangents=self._directions("cotangents", cotangents),
@@ -65,6 +74,21 @@ class Sampler:
             x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
             stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
         return self._saved(name, stacks)
+
+
+def _balance(results: list[Stack], ordinary: Stack, power: int) -> list[Stack]:
+    """Weights under which no outsized result drowns the others. A mask's infinity gets none."""
+    sizes = [abs(values.widen(y) + 0.0) for y in results]
+    usual = np.concatenate([np.zeros(0), *(size[ordinary].ravel() for size in sizes)])
+    usual = usual[np.isfinite(usual) & (usual > 0)]
+    limit = OUTSIZED * max(1, np.quantile(usual, 0.1) if usual.size else 1)
+    weights = []
+    for size in sizes:
+        size = np.where(np.isnan(size) | (np.isinf(size) & ~values.along(ordinary, size)), 0, size)
+        # Powers of two, so that the last bits of a result don't change the case.
+        weight = 2.0 ** (-power * np.ceil(np.log2(np.maximum(size / limit, 1))))
+        weights.append(np.where(weight > 1e-20, weight, 0))
+    return weights
 
 
 def _unit(x: Stack) -> float:

@@ -1,10 +1,12 @@
 """What a user declares: a hi type, its ops, and what it claims to support."""
 
 import inspect
+import math
 import re
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,16 +59,24 @@ def _require(value: Any, kind: Any, what: str) -> None:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How far a result may be from the right one, relative to its largest element.
+    """How far an element may be from the right one, relative to the terms that make it.
+
+    Where `rtol` or `grad_rtol` is None, it follows from the dtypes of the operands.
 
     `compare(actual, expected)`, on NumPy arrays, replaces the test of values (not of
     derivatives), for results such as angles that have more than one right form.
     """
 
-    rtol: float = 2e-5
+    rtol: float | None = None
     atol: float = 0.0
-    grad_rtol: float = 1e-4
+    grad_rtol: float | None = None
     compare: Callable[[Any, Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("rtol", "atol", "grad_rtol"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+                raise SetupError(f"Tolerance needs a finite {name} of 0 or more, not {value!r}")
 
 
 class Op:

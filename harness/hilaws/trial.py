@@ -10,14 +10,16 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding
 
-from hilaws import comparing, loops, observations, running, shapes, values
+from hilaws import claims, comparing, loops, observations, running, shapes, values
 from hilaws.calls import Call
 from hilaws.cases import Case
 from hilaws.comparing import Oracle, Rule, WrongExample, WrongShapes
 from hilaws.derivatives import floats, in_mode
 from hilaws.devices import explicit_mesh
+from hilaws.errors import Inapplicable, Mismatch
 from hilaws.models import Model
 from hilaws.outline import Choices, Outline
+from hilaws.precision import Precision
 from hilaws.running import Compiled, Program
 from hilaws.sampling import Sampler
 from hilaws.values import Samples
@@ -58,6 +60,7 @@ class Trial:
     only_lower: bool = False  # a jitted program is neither compiled nor run
     lowered: bool = False  # whether the program under test got that far
     examples: int = 0  # how many were judged
+    compared: bool = False  # whether an oracle was asked about any
     step: Step | None = None
     outputs: list[values.Stack] = field(default_factory=list)
     text: str = ""  # of a golden program
@@ -121,6 +124,13 @@ class Trial:
         """The settings of JAX's that the program under test runs with."""
         return nullcontext()
 
+    def require_derivative(self) -> None:
+        if self.wrt and not floats(self.call.result_leaves):
+            raise Inapplicable("the op returns no floats, so it has no derivative")
+
+    def primitives(self) -> tuple[list[str], list[str]]:
+        return self.call.primitives()
+
     def lacks(self, feature: str) -> str | None:
         return self.outline.lacks(feature)
 
@@ -158,6 +168,9 @@ class Trial:
     def samples(self, names: Sequence[str] = ()) -> Samples:
         """The case's examples. Tangents and cotangents come with any name but `arrays`."""
         return self._sampler.with_directions if set(names) - {"arrays"} else self._sampler.arrays
+
+    def _results(self, samples: Samples) -> list[values.Stack]:
+        return self.model.results(samples)
 
     # Oracles
 
@@ -200,6 +213,7 @@ class Trial:
 
     def in_domain(self) -> list[int]:
         """The examples on which the model has an answer that the dtypes can hold."""
+        self.compared = True
         return self.model.defined(self.samples())
 
     def loop(self, mapped: Sequence[Sequence[bool]] | None = None) -> Oracle:
@@ -222,13 +236,19 @@ class Trial:
         measure: Callable[..., Any] | None = None,
         jit: bool = True,
         examples: int | None = None,
+        balance: int = 0,
     ) -> None:
         """Check that `program` gives the oracle's answer on every example.
 
         `measure(results, inputs)` reduces the stacked results to what the oracle predicts.
         With `jit=False` the program is called as it is, for it does its own jitting.
+        `balance` is the power with which results enter a score, if they all enter one.
         """
-        samples = self.samples(running.inputs_of(program))
+        names = running.inputs_of(program)
+        if balance and not self.only_lower:
+            samples = self._sampler.balanced(self._results(self.samples()), balance)
+        else:
+            samples = self.samples(names)
         jit = jit and not self.case.eager
         if not jit:  # calls are slow, so take the first example, which may be saved, and any others
             rest = np.arange(1, len(samples))
@@ -256,34 +276,50 @@ class Trial:
             return jax.tree.leaves(measure(results, inputs.inputs) if measure else results)
 
         try:
-            got = run(ran)
-            self.examples += comparing.compare(got, oracle, samples, self._rule(samples, run))
+            got, self.compared = run(ran), True
+            self.examples += comparing.compare(got, oracle, samples, self._rule(names, run))
         except (WrongExample, WrongShapes) as wrong:
             self.step = replace(step, row=getattr(wrong, "row", 0), wrong=wrong)
             raise
 
-    def _rule(self, samples: Samples, run: Callable[[Samples], list[values.Stack]]) -> Rule:
+    def _input_dtypes(self) -> list[Any]:
+        """Those of the drawn arrays, and of the views that the op gets of its hi operands."""
+        return [x.dtype for x in [*self.outline.arrays, *jax.tree.leaves(self.call.views[0])]]
+
+    def _rule(self, names: list[str], run: Callable[[Samples], list[values.Stack]]) -> Rule:
         tolerance = self.outline.op.tolerance or self.outline.subject.tolerance
-        if "tangents" not in samples.inputs:
-            return Rule(tolerance.rtol, tolerance.atol, tolerance.compare)
-        arrays = floats([*samples.inputs["arrays"], *samples.inputs["cotangents"]])
-        coarsest = max((float(jax.numpy.finfo(x.dtype).eps) for x in arrays), default=0)
-        return Rule(max(tolerance.grad_rtol, 8 * coarsest), tolerance.atol, rerun=run)
+        dtypes = self._input_dtypes()
+        if "cotangents" in names:
+            dtypes += [x.dtype for x in self.call.result_leaves]
+        precision = Precision.of(dtypes)
+        if names == ["arrays"]:
+            return Rule(precision, tolerance.rtol, tolerance.atol, tolerance.compare)
+        return Rule(precision, tolerance.grad_rtol, tolerance.atol, rerun=run)
 
     def equals_plain(self, f: Program, mapped: Sequence[Sequence[bool]] | None = None) -> None:
         """Check that `f`, or its derivative in this case's mode, equals the plain program's."""
         self.agree(in_mode(self.mode, f, self.wrt), self.loop(mapped))
 
     def holds(self, claim: Callable[..., Any], rows: Sequence[int] | None = None) -> None:
-        """Call `claim` on each example's inputs, as JAX arrays. It raises to fail."""
+        """Call `claim` on each example's inputs, as JAX arrays. It raises or returns False to fail.
+
+        The examples count as judged only if the claim got to an assertion in one of them.
+        """
         names = running.inputs_of(claim)
-        samples = self.samples(names)
+        samples, witness = self.samples(names), claims.Witness(claim)
         rows = range(len(samples)) if rows is None else rows
+        rows = rows[:: max(1, len(rows) // 4)] if self.case.eager else rows
         with self.on_mesh(), self.running():
-            for row in rows[:: max(1, len(rows) // 4)] if self.case.eager else rows:
+            for row in rows:
                 self.step = Step(claim, samples, jit=False, row=row)
-                claim(*running.place(samples.example(row), names, self.shardings))
-                self.examples += 1
+                inputs = running.place(samples.example(row), names, self.shardings)
+                with witness.watching():
+                    verdict = claims.truth(claim(*inputs))
+                if verdict is False:
+                    raise Mismatch("the claim returned False")
+                witness.asserted |= bool(verdict)
+        if witness.asserted:
+            self.examples += len(rows)
 
     def holds_once(self, claim: Callable[..., Any]) -> None:
         """`holds` for a claim about types, which one example settles."""

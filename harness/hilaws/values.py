@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,6 +14,7 @@ from hilaws.operands import Dense
 
 Stack = np.ndarray[Any, Any]  # one array for each example, along the first axis
 Rng = np.random.Generator
+Nudge = Callable[[Stack], Stack]  # moves an input a little
 MARGIN = 0.1
 
 
@@ -36,6 +38,16 @@ class Samples:
 
     def example(self, row: int) -> dict[str, list[Any]]:
         return {name: [x[row, ...] for x in stacks] for name, stacks in self.inputs.items()}
+
+
+def per_example(reduce: Callable[..., Any], x: Stack, **options: Any) -> Stack:
+    """Reduce each example to one number, keeping the rank."""
+    return np.asarray(reduce(x, axis=tuple(range(1, x.ndim)), keepdims=True, **options))
+
+
+def along(rows: Stack, like: Stack) -> Stack:
+    """One number for each example, shaped to broadcast against `like`."""
+    return rows.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def _rows(x: Stack) -> tuple[int, ...]:
@@ -110,9 +122,10 @@ def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
     if spec.dtype == bool:
         return rng.random(shape) < 0.5
     if not is_inexact(spec):
-        floor = max(np.iinfo(spec.dtype).min, (0 if high is None else high) - 8)
+        info = jnp.iinfo(spec.dtype)
+        floor = max(info.min, (0 if high is None else high) - 8)
         low = (0 if high is not None and high > 0 else floor) if low is None else low
-        high = max(low, 0) + 9 if high is None else high
+        high = min(max(low, 0) + 9 if high is None else high, info.max + 1)
         return rng.integers(int(low), max(int(high), int(low) + 1), shape)
     x = normal(shape, spec.dtype, rng)
     if low is None and high is None:
@@ -153,10 +166,14 @@ def finish(x: Stack, spec: Dense, outer: int, rounded: bool) -> Stack:
 
 
 def widen(x: Any) -> Stack:
-    """Floats as float64, for models and comparisons. Other dtypes stay as they are."""
+    """Floats as float64, for models and comparisons. NumPy's other dtypes stay as they are."""
     x = np.asarray(x)
     if x.dtype.kind in "biu":
         return x
+    if jnp.issubdtype(x.dtype, np.integer):  # such as int4, which NumPy can't compute in
+        return x.astype(np.int64)
+    if x.dtype == jax.dtypes.float0:
+        return np.zeros(x.shape)
     return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+
 from hilaws.running import Program
 from hilaws.trial import Trial
 
@@ -26,4 +28,4 @@ def relatives(t: Trial, sizes: int | None = None) -> list[tuple[Program, list[An
         for choices, new in changes
         if (choices, new) != (case.choices, case.sizes) and t.outline.admits(new, choices)
     ]
-    return [(x.call.values, x.samples().example(0)["arrays"]) for x in [t, *others]]
+    return [(x.call.values, jax.device_put(x.samples().example(0)["arrays"])) for x in [t, *others]]

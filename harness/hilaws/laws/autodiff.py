@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 
 from hilaws.calls import Arrays
 from hilaws.derivatives import (
+    bent,
     floats,
+    host_bent,
     host_inner,
     inner,
     merge,
@@ -16,8 +19,9 @@ from hilaws.derivatives import (
     pullback,
     pushforward,
     restricted,
+    wide,
 )
-from hilaws.hivalues import expect, lo_types
+from hilaws.hivalues import describe, expect, is_inexact
 from hilaws.laws._variants import all_of, in_modes
 from hilaws.outline import Outline
 from hilaws.registry import Variants, law
@@ -60,10 +64,12 @@ def weighted(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
     effort="thorough",
     values="tame",
     foundation=True,
+    judges="grad",
 )
 def grad_matches_finite_differences(t: Trial) -> None:
     """Gradients, along random directions, match the model's, for each subset of the operands."""
-    t.agree(pullback(t.call.plain, t.wrt), t.model.derivative(t.wrt, 1, weighted), slope(t))
+    oracle = t.model.derivative(t.wrt, 1, weighted)
+    t.agree(pullback(t.call.plain, t.wrt), oracle, slope(t), balance=1)
 
 
 @law(
@@ -74,6 +80,7 @@ def grad_matches_finite_differences(t: Trial) -> None:
     effort="thorough",
     values="tame",
     foundation=True,
+    judges="jvp",
 )
 def jvp_matches_finite_differences(t: Trial) -> None:
     """Tangents match finite differences of the model, for each subset of the operands."""
@@ -130,8 +137,8 @@ def _orders(op: Outline) -> Variants:
     return [{"modes": list(p), "wrt": all_of(op, *p)} for p in pairs if op.movable(*p)]
 
 
-def bent(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
-    return weighted([y + y * y / 2 for y in results], inputs)
+def curved(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
+    return [host_bent(results, inputs["cotangents"])]
 
 
 @law(
@@ -152,39 +159,38 @@ def second_order_matches_finite_differences(t: Trial) -> None:
                 return lambda moved: jax.jvp(g, [moved], [along])[1]
             return lambda moved: inner(jax.grad(g)(moved), along)
 
-        def loss(moved: Arrays) -> Any:  # not linear, so that even a linear op's rules count
-            return inner([y + y * y / 2 for y in f(moved)], cotangents)
+        def loss(moved: Arrays) -> Any:
+            return bent(f(moved), cotangents)
 
         return derive(modes[0], derive(modes[1], loss))(pick(arrays, t.wrt))
 
-    t.agree(program, t.model.derivative(t.wrt, 2, bent))
+    t.agree(program, t.model.derivative(t.wrt, 2, curved), balance=2)
+
+
+def check_tangent_types(t: Trial, arrays: Arrays) -> None:
+    """Differentiate in the trial's mode, and hold what the rules give to what the types say."""
+
+    def parts(ty: Any) -> list[str]:  # JAX keeps the tangent of an integer on the host, unsharded
+        return [describe(x) for x in ty.lo_ty() if is_inexact(x) or not t.mesh]
+
+    moved = pick(arrays, t.wrt)
+    if t.mode == "jvp":
+        primals, found = jax.jvp(lambda m: t.call.values(merge(arrays, t.wrt, m)), [moved], [moved])
+    else:
+        state, back = jax.vjp(lambda m: t.call.enter(merge(arrays, t.wrt, m)), moved)
+        results, pull = jax.vjp(lambda s: floats(t.call.leave(s)), state)
+        (cotangent,) = pull(results)
+        primals, found = (state, moved), (cotangent, *back(cotangent))
+    for primal, tangent in zip(jax.tree.leaves(primals), jax.tree.leaves(found), strict=True):
+        ty = jax.typeof(primal)
+        wanted = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
+        expect(parts(jax.typeof(tangent)), parts(wanted), f"{t.mode} type for {ty.str_short()}")
 
 
 @law("autodiff", hook="to_tangent_aval and to_ct_aval", variants=both_modes, eager=False)
 def tangents_have_their_types(t: Trial) -> None:
     """Tangents have the type `to_tangent_aval()`, and cotangents `to_ct_aval()`."""
-
-    def traced(arrays: Arrays) -> None:
-        moved = pick(arrays, t.wrt)
-        if t.mode == "jvp":
-            primals, found = jax.jvp(
-                lambda m: t.call.values(merge(arrays, t.wrt, m)), [moved], [moved]
-            )
-        else:
-            state, back = jax.vjp(lambda m: t.call.enter(merge(arrays, t.wrt, m)), moved)
-            results, pull = jax.vjp(lambda s: floats(t.call.leave(s)), state)
-            (cotangent,) = pull(results)
-            primals, found = (state, moved), (cotangent, *back(cotangent))
-        for primal, tangent in zip(jax.tree.leaves(primals), jax.tree.leaves(found), strict=True):
-            ty = jax.typeof(primal)
-            wanted = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
-            expect(
-                lo_types(jax.typeof(tangent)),
-                lo_types(wanted),
-                f"{t.mode} type for {ty.str_short()}",
-            )
-
-    t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
+    t.holds_once(lambda arrays: jax.make_jaxpr(partial(check_tangent_types, t))(arrays))
 
 
 def _whole(op: Outline) -> Variants:
@@ -230,7 +236,7 @@ def reused_values_accumulate(t: Trial) -> None:
     def program(arrays: Arrays) -> Any:
         state = t.call.enter(arrays)
         once, again = t.call.leave(state), jax.jit(lambda s: t.call.leave(s))(state)
-        return [3 * a - 2 * b for a, b in zip(floats(once), floats(again))]
+        return [3 * wide(a) - 2 * wide(b) for a, b in zip(floats(once), floats(again))]
 
     t.equals_plain(program)
 

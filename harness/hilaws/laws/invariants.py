@@ -6,27 +6,38 @@ from typing import Any
 import jax
 import numpy as np
 
+from hilaws import claims
 from hilaws.calls import Arrays
-from hilaws.errors import Mismatch
+from hilaws.errors import Mismatch, SetupError
 from hilaws.hivalues import fields, hi_leaves
 from hilaws.registry import law
 from hilaws.subject import Refusal
 from hilaws.trial import Trial
 
 EDGE_SHAPES = ("distinct", "square", "ones", "thin", "empty")
+# Python's own complaints about a call, which say nothing of the values in it.
+_MISCALLED = re.compile(
+    r"\(\) (missing \d+ required|takes .*argument|got (an unexpected|multiple values|some posit))"
+    r"|object is not callable|^name '\w+' is not defined"
+)
 
 
-@law("invariants", needs=["bound"], effort="thorough", foundation=True)
+@law("invariants", effort="thorough", foundation=True, judges="value")
 def matches_the_model(t: Trial) -> None:
     """The view of a result is the model applied to the views of the operands."""
     t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
 
 
-@law("invariants", values="edges", shapes=EDGE_SHAPES)
+@law("invariants", values="edges", shapes=EDGE_SHAPES, judges="value")
 def matches_the_model_at_the_edges(t: Trial) -> None:
     """So it is for zeros, constants, ties, tiny and huge values, and size-1 and empty axes."""
     if t.in_domain():
         t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
+
+
+def _all(verdict: Any) -> bool:
+    """Whether what an invariant returned has no false element, in any collection of arrays."""
+    return all(np.all(leaf) for leaf in claims.leaves(verdict))
 
 
 @law("invariants", needs=["conditions"], values="edges", shapes=EDGE_SHAPES)
@@ -37,10 +48,10 @@ def hold_after_every_op(t: Trial) -> None:
     def claim(arrays: Arrays) -> None:
         for value in hi_leaves(values(arrays)):
             for invariant in invariants:
-                verdict = invariant(value)
-                if verdict is not None and not np.all(verdict):
+                if not _all(invariant(value)):
                     name = getattr(invariant, "__name__", invariant)
-                    raise Mismatch(f"the invariant {name} fails for {dict(fields(value))}")
+                    shown = {k: v for k, v in fields(value) if k.startswith("value")}
+                    raise Mismatch(f"the invariant {name} fails for {shown}")
 
     t.holds(claim, t.in_domain())
 
@@ -65,6 +76,10 @@ def refusals_raise(t: Trial) -> None:
         try:
             t.call.apply(*operands)
         except raises as error:
+            if _MISCALLED.search(str(error)) and not (match and re.search(match, str(error))):
+                raise SetupError(
+                    f"the refusal {refusal.name} is called wrongly: {error}"
+                ) from error
             if not re.search(match, str(error)):
                 raise Mismatch("refused with the wrong message", str(error), match) from error
         else:

@@ -94,8 +94,7 @@ def tangent_specs_fit(t: Trial) -> None:
             if getattr(type(spec), to_spec) is not getattr(_jax.HiPspec, to_spec):
                 found = shard(getattr(ty, to_aval)(), getattr(spec, to_spec)())
                 wanted = getattr(shard(ty, spec), to_aval)()
-                shapes = [[x.shape for x in side.lo_ty()] for side in (found, wanted)]
-                expect(shapes[0], shapes[1], f"shapes of a shard under {to_spec}")
+                expect(lo_types(found), lo_types(wanted), f"arrays of a shard under {to_spec}")
 
     for_each_hi_type(t, claim)
 

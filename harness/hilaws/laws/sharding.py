@@ -7,8 +7,10 @@ import jax
 from hilaws import _jax, goldens
 from hilaws.calls import Arrays
 from hilaws.collectives import compiled_collectives
-from hilaws.hivalues import expect, lo_types, mesh_axes
+from hilaws.derivatives import floats
+from hilaws.hivalues import expect, hi_leaves, lo_types, mesh_axes
 from hilaws.laws._variants import in_modes, layouts
+from hilaws.laws.autodiff import check_tangent_types
 from hilaws.laws.lowering import check_types
 from hilaws.laws.vmap import leading_mixes
 from hilaws.layouts import view_specs
@@ -72,6 +74,34 @@ def _derivatives(op: Outline) -> Variants:
 def gradients_equal_unsharded(t: Trial) -> None:
     """On 1-D and 2-D meshes, an op has the derivatives that it has on one device."""
     t.equals_plain(t.call.plain)
+
+
+@law(
+    "sharding",
+    hook="to_tangent_aval and to_ct_aval",
+    variants=lambda op: [x | mode for mode in in_modes(op, "grad", "jvp") for x in layouts(op)],
+    shapes=SHAPES[:1],
+    eager=False,
+)
+def tangents_keep_the_sharding(t: Trial) -> None:
+    """A sharded value's tangent type is sharded as its view is, and the rules give that type."""
+
+    def axes(types: list[Any]) -> list[str]:
+        return sorted(
+            {axis for x in floats(types) for axis in jax.tree.leaves(tuple(x.sharding.spec))}
+        )
+
+    def traced(arrays: Arrays) -> None:
+        for value in hi_leaves(t.call.values(arrays)):
+            ty, view = jax.typeof(value), jax.tree.leaves(t.call.view(value))
+            tangent = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
+            if floats(tangent.lo_ty()):
+                wanted = axes([jax.typeof(x) for x in view])
+                lost = [axis for axis in wanted if axis not in axes(tangent.lo_ty())]
+                expect(lost, [], f"mesh axes lost in the {t.mode} type for {ty.str_short()}")
+        check_tangent_types(t, arrays)
+
+    t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
 
 
 def _split(op: Outline) -> Variants:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hilaws.calls import Arrays
 from hilaws.devices import explicit_mesh
+from hilaws.errors import Inapplicable
 from hilaws.hivalues import is_inexact
 from hilaws.programs import graphs
 from hilaws.programs.context import MESH, Context, context
@@ -20,6 +21,7 @@ from hilaws.programs.specs import MAX_DEPTH, Spec
 from hilaws.programs.transformations import TRANSFORMATIONS
 from hilaws.running import Shardings
 from hilaws.trial import Trial
+from hilaws.values import Samples, Stack, widen
 
 MAX_ORDER = 2  # finite differences go no further
 SETTINGS = {
@@ -53,10 +55,19 @@ def is_possible(spec: Spec, eager: bool) -> bool:
     )
 
 
+def needs_of(spec: Spec) -> list[str]:
+    """The features that a subject must claim for this program to be run on it."""
+    needs = [need for name, _ in spec.stack for need in TRANSFORMATIONS[name].needs]
+    if order_of(spec) > 1:
+        needs.append("second_order")
+    if spec.checking == "x64":
+        needs.append("x64")
+    return needs
+
+
 def lacks(graph: graphs.Graph, spec: Spec) -> str | None:
     """Why the subject doesn't claim to support this program, if it doesn't."""
-    needs = [need for name, _ in spec.stack for need in TRANSFORMATIONS[name].needs]
-    needs += ["second_order"] * (order_of(spec) > 1) + ["x64"] * (spec.checking == "x64")
+    needs = needs_of(spec)
     if order_of(spec) and not any(map(is_inexact, graph.arrays)):
         return "there is no array of floats to differentiate"
     makers = [x.maker for call in graph.calls for x in call.outline.operands if x.maker]
@@ -112,7 +123,9 @@ class ProgramTrial(Trial):
         if not self.mesh:
             return {}
         whole = jax.NamedSharding(self.mesh, jax.P())
-        return {name: [whole] * len(x) for name, x in self.samples(["tangents"]).inputs.items()}
+        arrays = [whole] * len(self.graph.arrays)
+        weights = [whole] * len(self.call.result_leaves)
+        return {"arrays": arrays, "tangents": arrays, "cotangents": weights}
 
     @property
     def wrt(self) -> list[int]:
@@ -139,6 +152,26 @@ class ProgramTrial(Trial):
     def observe(self, samples: Any) -> Any:
         return self._run_shared(self.graph.observed, samples)
 
+    def require_derivative(self) -> None:
+        """A program's score is a float, whatever its ops return."""
+
+    def primitives(self) -> tuple[list[str], list[str]]:
+        own = [name for call in self.graph.calls for name in call.primitives()[0]]
+        around = [name for call in self.graph.calls for name in call.primitives()[1]]
+        return list(dict.fromkeys(own)), list(dict.fromkeys(around))
+
+    def _input_dtypes(self) -> list[Any]:
+        """Each op's operands, and its result, which is the next op's or the score's input."""
+        views = jax.tree.leaves([call.views for call in self.graph.calls])
+        return [x.dtype for x in [*self.graph.arrays, *views]]
+
+    def _results(self, samples: Samples) -> list[Stack]:
+        results = [widen(x) for x in self.graph.scored(self.observe(samples)[1])]
+        if order_of(self.spec):
+            return results
+        # Where nothing is differentiated, a NaN is left out of the score as a mask is.
+        return [np.where(np.isnan(x), np.inf, x) for x in results]
+
 
 def equals_the_model(t: ProgramTrial) -> None:
     """The program gives what the same program gives on the model's plain arrays."""
@@ -148,10 +181,10 @@ def equals_the_model(t: ProgramTrial) -> None:
         # New values, or JAX would forward the old ones around the transformations.
         return graph.score(*x), graph.enter(x[0])
 
-    f = body
+    f, decoys = body, t.samples().example(-1)["arrays"]
     for name, role in reversed(t.spec.stack):
         step = TRANSFORMATIONS[name]
-        f = _wrapped(context(graph, role, t.wrt, step.needs), step.apply, f)
+        f = _wrapped(context(graph, role, t.wrt, step.needs, decoys), step.apply, f)
 
     def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Any:
         score, state = f(([*arrays, *tangents, *cotangents], graph.enter(arrays)))
@@ -160,8 +193,8 @@ def equals_the_model(t: ProgramTrial) -> None:
     if t.spec.checking == "nans":  # a chain can leave an op's domain, and then NaN is right
         seen = jax.tree.leaves(t.observe(t.samples()))
         if not all(np.all(np.abs(x) < 1e9) for x in seen):
-            return
+            raise Inapplicable("the model isn't finite here, so jax_debug_nans may stop it")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers were not usable")
         oracle = program_model(graph, t.observe, t.wrt, order_of(t.spec))
-        t.agree(program, oracle, examples=2)
+        t.agree(program, oracle, examples=2, balance=2)

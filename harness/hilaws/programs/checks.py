@@ -12,12 +12,14 @@ import msgspec
 from hilaws import planning, shapes
 from hilaws.cases import MAX_SIZE, Case
 from hilaws.control import BoxP, BoxSpec, Style, box, unbox
+from hilaws.derivatives import floats
 from hilaws.draws import Draw
+from hilaws.errors import tried
 from hilaws.operands import Dense, Hi
 from hilaws.options import Options
 from hilaws.outline import Outline, outline
 from hilaws.programs import graphs
-from hilaws.programs.building import ProgramTrial, is_possible, lacks
+from hilaws.programs.building import ProgramTrial, is_possible, lacks, needs_of
 from hilaws.programs.specs import MAX_NODES, Node, Spec
 from hilaws.programs.transformations import TRANSFORMATIONS
 from hilaws.registry import Check, Law, generic_laws
@@ -27,14 +29,16 @@ from hilaws.twins import styles_for
 
 EXAMPLES = 8
 SWEEP_SIZES = Draw(distinct=(3, 2, 4, 5, 6, 7), side=2, large=9, edges=())
+# The stacks that hold to the model what a law on the op does.
+_JUDGES = {(): "value", ("grad",): "grad", ("vjp",): "grad", ("jvp",): "jvp"}
 
 
 def node_for(
     subject: Subject, op: Op, draw: Draw, shape: str, rank: int, choices: Any
 ) -> Node | None:
     """A call of `op` with valid sizes of the kind `shape`, if there is one."""
-    for tried in (rank, 1, 0, 2):
-        line = outline(subject, op, tried if "...0" in outline(subject, op, 1).dims else 0)
+    for other in (rank, 1, 0, 2):
+        line = outline(subject, op, other if "...0" in outline(subject, op, 1).dims else 0)
         picked = tuple(choices(len(static.choices)) for static in line.statics)
         if (
             sizes := planning.sizes_for(planning.Row(line, {}, True, picked, shape), draw)
@@ -84,8 +88,14 @@ class ProgramCheck(Check):
 
     def cases(self, options: Options) -> list[Case]:
         specs = [spec for spec, reason in self._specs if not reason]
+        specs.sort(key=lambda spec: not self._has_derivative(spec))
         chosen = specs if self.every_op or options.profile.effort > 0 else specs[:1]
         return [self.case(spec, self.eager, options.seed) for spec in chosen]
+
+    def _has_derivative(self, spec: Spec) -> bool:
+        """Whether the op returns floats. One that doesn't would leave most programs trivial."""
+        (call,) = graphs.graph(self.subject, spec.nodes).calls
+        return tried(lambda: floats(call.result_leaves)) != []
 
     def case(self, spec: Spec, eager: bool, seed: int) -> Case:
         own = planning.seed_for(seed, self.id, "")
@@ -159,26 +169,33 @@ class ProgramCheck(Check):
         yield from (replace(case, variant=form.to_variant()) for form in forms)
         yield replace(case, eager=True)
 
-    def _on(self, style: Style | None, trial: Any) -> Iterator[tuple[Check, Case]]:
+    def styles(self, trial: Any) -> list[Style]:
+        return styles_for(lambda: jax.tree.leaves([call.types for call in trial.graph.calls]))
+
+    def restated(self, trial: Any, style: Style | None) -> Iterator[tuple[Check, Case]]:
         other = ProgramCheck(_stand_in(style), self.law, self.name)
         for node in _single_nodes(other.subject)[::-1]:
             spec = replace(trial.spec, nodes=(node,))
             yield other, replace(trial.case, variant=spec.to_variant(), values={})
 
-    def controls(self, trial: Any) -> Iterator[tuple[Check, Case]]:
-        for style in styles_for(
-            lambda: jax.tree.leaves([call.types for call in trial.graph.calls])
-        ):
-            yield from self._on(style, trial)
+    def evidence_of(self, trial: Any) -> str:
+        names = tuple(name for name, _ in trial.spec.stack)
+        if trial.spec.checking or names not in _JUDGES:
+            return str(trial.program)
+        return f"{_JUDGES[names]} of {trial.graph}"
+
+    def features(self, trial: Any) -> list[str]:
+        return needs_of(trial.spec)
+
+    def untransformed(self, case: Case) -> Case | None:
+        spec = replace(Spec.from_variant(case.variant), stack=(), checking="")
+        return replace(case, variant=spec.to_variant(), seed=0, values={})
 
     def may_be_undefined(self, trial: Any) -> str | None:
         for (outer, _), (inner, role) in itertools.combinations(trial.spec.stack, 2):
             if TRANSFORMATIONS[outer].order and inner.startswith("custom_") and role == "closure":
                 return "JAX can't differentiate what a custom rule closes over"
         return None
-
-    def on_plain_arrays(self, trial: Any) -> Iterator[tuple[Check, Case]]:
-        return itertools.islice(self._on(None, trial), 1)
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 
 from hilaws import _jax
-from hilaws.derivatives import floats
+from hilaws.calls import Arrays
+from hilaws.derivatives import floats, wide
 from hilaws.mapping import spec_for
 from hilaws.operands import asked_for
 from hilaws.programs.graphs import Graph
@@ -27,17 +28,22 @@ class Context:
     mapping_specs: Any  # for a stack of states
     replicated_specs: Any  # that give every device the whole state
     array_specs: Any  # for the arrays and their tangents
+    decoys: Any  # the arrays of another example
 
 
-def context(graph: Graph, role: str, wrt: list[int], needs: Sequence[str]) -> Context:
+def context(
+    graph: Graph, role: str, wrt: list[int], needs: Sequence[str], decoys: Arrays
+) -> Context:
     def total(state: Any) -> Any:
         views = floats(jax.tree.leaves(graph.view(state)))
-        return sum(x.real.sum().astype("float32") for x in views)
+        return sum(wide(x).real.sum().astype("float32") for x in views)
 
     mapping = [spec_for(graph.calls[0], ty, 0) for ty in graph.state_types if "vmap" in needs]
     replicated = _replicated(graph) if "shard_map" in needs else []
     arrays = _sharded(graph) * 2 if "sharding" in needs else []
-    return Context(role, len(graph.arrays), wrt, graph.enter, total, mapping, replicated, arrays)
+    return Context(
+        role, len(graph.arrays), wrt, graph.enter, total, mapping, replicated, arrays, decoys
+    )
 
 
 def _replicated(graph: Graph) -> list[Any]:

@@ -9,12 +9,13 @@ import jax
 
 from hilaws import shapes
 from hilaws.calls import Arrays, Call
-from hilaws.derivatives import floats, inner
+from hilaws.derivatives import bent, wide
 from hilaws.hivalues import is_hi, is_inexact, lo_types
 from hilaws.operands import Dense, Hi, Static
 from hilaws.outline import outline
+from hilaws.precision import Precision
 from hilaws.programs.specs import Node
-from hilaws.subject import Op, Subject
+from hilaws.subject import Op, Subject, Tolerance
 from hilaws.trial import shared_call
 
 
@@ -124,14 +125,29 @@ class Graph:
         return done
 
     def results(self, dense: Arrays, state: Sequence[Any]) -> list[Any]:
-        kept = [result for (_, result), keep in zip(self.run(dense, state), self.kept) if keep]
-        return floats(jax.tree.leaves(self.view(kept)))
+        pairs = zip(self.run(dense, state), self.kept)
+        views = [self.view(result) if keep else None for (_, result), keep in pairs]
+        return [x if is_inexact(x) else wide(x) for x in self.scored(views)]
+
+    def scored(self, results: Sequence[Any], like: Sequence[Any] | None = None) -> list[Any]:
+        """Of the views of all nodes' results, the leaves that are kept: floats, then the rest.
+
+        Where `results` come from the models, `like` has the views. Only floats are modelled.
+        """
+        pairs = [
+            pair
+            for result, view, keep in zip(results, like or results, self.kept, strict=True)
+            for pair in zip(jax.tree.leaves(result), jax.tree.leaves(view), strict=True)
+            if keep
+        ]
+        moving = [x for x, view in pairs if is_inexact(view)]
+        return moving + [view for _, view in pairs if not is_inexact(view)]
 
     def score(self, dense: Arrays, state: Sequence[Any]) -> Any:
         """One number that depends on every kept result. The weights come last in `dense`."""
         results = self.results(dense, state)
         weights = dense[len(dense) - len(results) :]
-        return jax.numpy.asarray(inner([y + y * y / 2 for y in results], weights), "float32")
+        return jax.numpy.asarray(bent(results, weights), "float32")
 
     def observed(self, arrays: Arrays) -> Any:
         """The views of the state, and of each node's result."""
@@ -142,10 +158,12 @@ class Graph:
     def carrier(self) -> Op:
         """The whole graph as one op on arrays, which is how a trial draws its values."""
         tolerances = [c.outline.op.tolerance or self.subject.tolerance for c in self.calls]
-        loosest = max(tolerances, key=lambda x: max(x.grad_rtol, x.rtol))
+        declared = [x for t in tolerances for x in (t.rtol, t.grad_rtol) if x is not None]
         op = Op(lambda *xs: self.results(xs, self.enter(xs)), Dense(""), name="graph", model=abs)
         op.operands = tuple(self.arrays)
-        op.tolerance = replace(loosest, grad_rtol=max(loosest.grad_rtol, loosest.rtol))
+        # A score is a float32, whatever the ops work in.
+        loosest = max([Precision.of(["float32"]).grad_rtol, *declared])
+        op.tolerance = Tolerance(atol=max(t.atol for t in tolerances), grad_rtol=loosest)
         return op
 
     @cached_property

@@ -11,13 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from hilaws.comparing import Expected, Nudge, Oracle
-from hilaws.derivatives import floats, host_inner
-from hilaws.hivalues import is_inexact
-from hilaws.models import STEPS, differences, evaluate
+from hilaws.comparing import Expected, Oracle
+from hilaws.derivatives import floats, host_bent
+from hilaws.differences import differences, steps
+from hilaws.models import evaluate, shifted
+from hilaws.precision import Precision
 from hilaws.programs.graphs import Graph
 from hilaws.subject import Op
-from hilaws.values import Samples, Stack, widen
+from hilaws.values import Nudge, Samples, Stack, widen
 
 
 def _rounds(op: Op, graph: Graph) -> bool:
@@ -33,13 +34,10 @@ def _modelled(graph: Graph, arrays: list[Stack], seen: Any, offsets: dict[Any, A
         result = evaluate(call.for_model(op.model, op, dict(statics)), operands, optional, view)
         if not _rounds(op, graph):
             return result
-        centre = offsets.setdefault(site, result)
-        return jax.tree.map(
-            lambda x, a, b: x + (a - b) if is_inexact(x) else x, view, result, centre
-        )
+        return shifted(view, result, offsets.setdefault(site, result))
 
     values: dict[Any, Any] = {}
-    kept = []
+    results = []
     for node, (call, (_, sources)) in enumerate(zip(graph.calls, graph.steps)):
         operands = []
         for operand, (source, index) in zip(call.outline.operands, sources):
@@ -54,8 +52,8 @@ def _modelled(graph: Graph, arrays: list[Stack], seen: Any, offsets: dict[Any, A
         result = model(node, call, op, op.statics, operands, seen[1][node])
         # A hi leaf of the result has a whole pytree for its view.
         values[node] = [*operands, *jax.tree.structure(call.types[1]).flatten_up_to(result)]  # type: ignore[attr-defined]
-        kept += [result] * graph.kept[node]
-    return floats(jax.tree.leaves(kept))
+        results.append(result)
+    return graph.scored(results, seen[1])
 
 
 def program_model(
@@ -70,25 +68,32 @@ def program_model(
     def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
         if nudge:
             samples = samples.with_inputs(**jax.tree.map(nudge, samples.inputs))
-        seen, inputs = jax.tree.map(widen, (observe(samples), samples.inputs))
+        narrow = observe(samples)
+        seen, inputs = jax.tree.map(widen, (narrow, samples.inputs))
         offsets: dict[Any, Any] = {}
 
-        def score(step: float) -> Stack:
+        def modelled(step: float) -> list[Stack]:
             pairs = enumerate(zip(inputs["arrays"], inputs["tangents"]))
             moved = [x + step * dx if i in wrt else x for i, (x, dx) in pairs]
-            results = [y + y * y / 2 for y in _modelled(graph, moved, seen, offsets)]
-            return np.zeros(len(samples)) + host_inner(results, inputs["cotangents"])
+            return _modelled(graph, moved, seen, offsets)
+
+        def score(results: list[Stack]) -> Stack:
+            return np.zeros(len(samples)) + host_bent(results, inputs["cotangents"])
 
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            want = centre = score(0)
+            results = modelled(0)
+            want = centre = score(results)
             slack = np.zeros(len(samples))
             if order:
-                points = [score(k * STEPS[order]) if k else centre for k in range(-2, 3)]
+                points = [score(modelled(step)) if step else centre for step in steps(order)]
                 want, slack = differences(points, order, samples)
         # A chain can grow past float32, in the score or in a result that it drops.
         fits = np.abs(want) + np.abs(centre) < 1e30
-        for x in floats(jax.tree.leaves(seen)):
+        for x in floats(jax.tree.leaves(seen)) if graph.nodes[1:] else ():
             fits &= (np.abs(x) < 1e15).reshape(len(x), -1).all(1)
+        for x, ty in zip(results, graph.scored(narrow[1]), strict=True):
+            beyond = np.isfinite(x) & (np.abs(x) > Precision.of([ty.dtype]).largest)
+            fits &= ~beyond.reshape(len(x), -1).any(1)
         views = jax.tree.leaves(seen[0])
         return Expected([want, *views], [np.where(fits, slack, np.nan), *[0.0] * len(views)])
 

@@ -16,7 +16,7 @@ from jax import P, lax
 from jax.custom_derivatives import SymbolicZero
 
 from hilaws import _jax
-from hilaws.derivatives import inner, merge, pick
+from hilaws.derivatives import inner, merge, pick, wide
 from hilaws.programs.context import Context
 from hilaws.programs.specs import Role
 
@@ -102,18 +102,25 @@ def remat(c: Context, g: Any, x: Any) -> Any:
 # Batching
 
 
-def with_decoy(dense: Any) -> list[Any]:
-    """Two examples, of which the second is the real one."""
-    return [jnp.stack([lax.stop_gradient(array), array]) for array in dense]
+# With four, the real example is neither the first, the last nor its own mirror image.
+EXAMPLES = 4
+
+
+def with_decoys(c: Context, dense: Any, count: int = EXAMPLES) -> list[Any]:
+    """A stack of examples, of which the second is the real one. The rest have other values."""
+    frozen = lax.stop_gradient(list(dense))
+    arrays = [jnp.zeros_like(x) + decoy for x, decoy in zip(frozen, c.decoys)]
+    decoys = arrays + [-direction for direction in frozen[c.count :]]
+    return [jnp.stack([d, x, *[d] * (count - 2)]) for d, x in zip(decoys, dense, strict=True)]
 
 
 @transformation(OPEN, needs=("vmap",))
 def vmap(c: Context, g: Any, x: Any) -> Any:
-    dense = with_decoy(x[0])
-    state = jax.vmap(c.enter, 0, c.mapping_specs, axis_size=2)(dense) if x[1] else []
+    dense = with_decoys(c, x[0])
+    state = jax.vmap(c.enter, 0, c.mapping_specs, axis_size=EXAMPLES)(dense) if x[1] else []
     specs = c.mapping_specs if state else []
     out_axes = (0, specs if c.role == "through" else [])
-    scores, _ = jax.vmap(g, ((0, specs),), out_axes, axis_size=2)((dense, state))
+    scores, _ = jax.vmap(g, ((0, specs),), out_axes, axis_size=EXAMPLES)((dense, state))
     return scores[1], x[1] if c.role == "through" else []
 
 
@@ -134,7 +141,7 @@ def step(g: Any, x: Any) -> Any:
 
 def blank(x: Any) -> Any:
     """A zero with the type of a score, which varies over the mesh if the arrays do."""
-    return lax.stop_gradient(0 * x[0][-1].real.sum().astype("float32"))
+    return lax.stop_gradient(0 * wide(x[0][-1]).real.sum().astype("float32"))
 
 
 def finish(c: Context, score: Any, x: Any) -> Any:
@@ -149,9 +156,9 @@ def scan(c: Context, g: Any, x: Any) -> Any:
 
 @transformation(("argument",), needs=("scan",), paired=False)
 def scan_over(c: Context, g: Any, x: Any) -> Any:
-    dense = with_decoy(x[0])
-    _, states = lax.scan(lambda _, one: (None, c.enter(one)), None, dense, length=2)
-    _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=2)
+    dense = with_decoys(c, x[0])
+    _, states = lax.scan(lambda _, one: (None, c.enter(one)), None, dense, length=EXAMPLES)
+    _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=EXAMPLES)
     return scores[1], []
 
 
@@ -321,5 +328,5 @@ def shard_map_varying(c: Context, g: Any, x: Any) -> Any:
         score, _ = g(([array[0] for array in dense], []))
         return lax.psum(score * lax.axis_index("i"), "i")
 
-    dense = [jax.reshard(array, P("i")) for array in with_decoy(x[0])]
+    dense = [jax.reshard(array, P("i")) for array in with_decoys(c, x[0], 2)]
     return jax.shard_map(each, in_specs=P("i"), out_specs=P())(dense), []
