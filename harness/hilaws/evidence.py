@@ -1,15 +1,17 @@
-"""What a failure leaves behind: its case in words and as a file."""
+"""What a failure leaves behind: its case in words and as a file, and a script."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import jax
 
 from hilaws import files, values
+from hilaws.errors import SetupError
 from hilaws.options import Options
 from hilaws.results import Failure
-from hilaws.scripts import Unwritable, script_for
+from hilaws.scripts import Unwritable, reproducer
 from hilaws.subject import Golden
 from hilaws.trial import Trial
 
@@ -32,18 +34,25 @@ def gather(trial: Trial, failure: Failure, options: Options) -> Failure:
     text = case.to_json()
     name = f"{case.check.replace('/', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
     path = options.failures / f"{name}.json"
-    files.write(path, text)
+    try:
+        files.write(path, text)
+    except (SetupError, RuntimeError) as error:  # the latter for a loop of links
+        reason = f"none, because the case and its script could not be saved: {error}"
+        return replace(failure, case_file="", script_file=reason)
     title = f"{case.check} fails with {failure.error}. Written for JAX {jax.__version__}."
-    return replace(failure, case_file=str(path), script_file=_script(trial, title, path))
+    script = _script(trial, failure, title, path.with_suffix(".py"))
+    return replace(failure, case_file=str(path), script_file=script)
 
 
-def _script(trial: Trial, title: str, case: Path) -> str:
-    """Write the standalone script, and say where it is or why there is none."""
-    if trial.step is None or isinstance(trial.outline.op, Golden):
+def _script(trial: Trial, failure: Failure, title: str, path: Path) -> str:
+    """Write the script, and say where it is or why there is none."""
+    if isinstance(trial.outline.op, Golden):
         return ""
     try:
-        trial.script = trial.script or script_for(trial, trial.step)
-    except Unwritable as error:
+        trial.script = trial.script or reproducer(trial, failure)
+        files.write(path, f"{title!r}\n\n{trial.script}")
+    except (Unwritable, SetupError) as error:
+        with suppress(OSError):
+            path.unlink()  # an earlier run's
         return f"none, because {error}"
-    files.write(case.with_suffix(".py"), f"{title!r}\n\n{trial.script}")
-    return str(case.with_suffix(".py"))
+    return str(path)

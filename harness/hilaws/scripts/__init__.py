@@ -1,11 +1,42 @@
-"""Standalone scripts: a failing program and the type's own code, with JAX as the only need.
+"""Scripts that reproduce a failure, each seen to do so before it is offered.
 
-Programs are closures, so a script is written by following what they refer to. Installed
-libraries are imported, other definitions are copied from their source files, and what a
-law read from its `Trial` becomes a constant.
+Programs are closures, so a script is written by following what they refer to (`source`).
+The first try copies the user's code, and needs only JAX. Copying can't be right for all of
+Python, and needn't be: if that script doesn't fail in the same way in a process of its own
+(`verifying`), the second try imports the user's code instead.
 """
 
+import os
+
+import jax
+
+from hilaws.results import Failure
+from hilaws.scripts import verifying
 from hilaws.scripts.program import script_for
 from hilaws.scripts.syntax import Unwritable
+from hilaws.trial import Step, Trial
 
-__all__ = ["Unwritable", "script_for"]
+__all__ = ["Unwritable", "reproducer"]
+
+
+def reproducer(trial: Trial, failure: Failure) -> str:
+    """The text of a script that fails as `trial` did. Raises `Unwritable` if there is none."""
+    if verifying.VARIABLE in os.environ:  # or a module that runs checks on import would recur
+        raise Unwritable("this run is itself part of a script")
+    for importing in (False, True):
+        try:
+            with jax.enable_x64(trial.outline.x64 or jax.config.values["jax_enable_x64"]):
+                script = script_for(trial, trial.step or _plain_step(trial), failure, importing)
+            problem = verifying.difference(script, trial.outline.subject)
+        except Unwritable as error:
+            problem = str(error)
+        except (Exception, SystemExit) as error:  # reading a user's objects runs their code
+            problem = f"writing it raised {type(error).__name__}: {error}"
+        if not problem:
+            return script.text
+    raise Unwritable(problem)
+
+
+def _plain_step(trial: Trial) -> Step:
+    """A law can fail before its first step, as it traces the op for its types."""
+    return Step(trial.call.observed, trial.samples(), jit=True, sharded=False)

@@ -3,8 +3,9 @@
 import dataclasses
 import enum
 import math
+import re
 from functools import partial
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Protocol
 
 import jax
@@ -12,8 +13,8 @@ import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from hilaws.scripts.syntax import Unwritable
-from hilaws.values import widen
 
+MAX_ELEMENTS = 2**18
 _JITTED = type(jax.jit(abs))
 
 
@@ -34,12 +35,12 @@ def plain(value: Any, writer: Writer) -> str | None:
         return f"float({str(value)!r})"
     if kind is complex:
         return f"complex({items([value.real, value.imag])})"
-    if value is None or kind in (bool, int, float, str, bytes, range, slice):
+    if value is None or value is ... or kind in (bool, int, float, str, bytes, range, slice):
         return repr(value)
     if kind is list:
         return f"[{items(value)}]"
     if kind is tuple:
-        return f"({items(value)}{',' * (len(value) == 1)})"
+        return f"({items(value)},)" if len(value) == 1 else f"({items(value)})"
     if kind in (set, frozenset):
         return f"{kind.__name__}([{items(sorted(value, key=repr))}])"
     if kind is dict:
@@ -47,11 +48,16 @@ def plain(value: Any, writer: Writer) -> str | None:
     if isinstance(value, np.dtype):
         return f"np.dtype({value.name!r})"
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        x = np.asarray(value)
+        if (x := np.asarray(value)).size > MAX_ELEMENTS:
+            raise Unwritable(f"it holds an array of {x.size:,} elements")
         # The shortest decimals that give these float32s back.
-        numbers = x.astype(str).astype(float) if x.dtype == np.float32 else widen(x)
+        numbers = x.astype(str).astype(float) if x.dtype == np.float32 else x
         array = f"np.array({items([numbers.tolist()])}, {x.dtype.name!r})"
-        return array if x.size else f"np.zeros({x.shape}, {x.dtype.name!r})"
+        if not x.size:
+            array = f"np.zeros({x.shape}, {x.dtype.name!r})"
+        if isinstance(value, jax.Array):
+            return f"jax.numpy.asarray({array})"
+        return f"{array}[()]" if isinstance(value, np.generic) else array
     if isinstance(value, PartitionSpec):
         return f"jax.P({items(value)})"
     if isinstance(value, NamedSharding):
@@ -59,7 +65,7 @@ def plain(value: Any, writer: Writer) -> str | None:
     if isinstance(value, Mesh | AbstractMesh):
         types = f"(jax.sharding.AxisType.Explicit,) * {len(value.axis_names)}"
         mesh = f"jax.make_mesh({items([value.axis_sizes, value.axis_names])}, axis_types={types})"
-        return mesh + ".abstract_mesh" * isinstance(value, AbstractMesh)
+        return f"{mesh}.abstract_mesh" if isinstance(value, AbstractMesh) else mesh
     return None
 
 
@@ -74,12 +80,16 @@ def constructed(value: Any, writer: Writer) -> str:
         return call(
             writer.imported("functools", "partial"), value.func, *value.args, **value.keywords
         )
+    if isinstance(value, re.Pattern):
+        return call(writer.imported("re") + ".compile", value.pattern, value.flags)
     if isinstance(value, _JITTED):
         return call("jax.jit", getattr(value, "__wrapped__"))  # noqa: B009
     if isinstance(value, MethodType):
         return f"{writer.expression(value.__self__)}.{value.__name__}"
     if isinstance(value, type):
         raise Unwritable(f"the class {value.__qualname__} isn't at the top level of its module")
+    if isinstance(value, FunctionType):
+        raise Unwritable(f"it uses a function that {value.__globals__['__name__']} made")
     cls = writer.expression(type(value))
     if isinstance(value, enum.Enum):
         return f"{cls}.{value.name}"

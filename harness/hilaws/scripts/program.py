@@ -1,18 +1,87 @@
-"""The script for a failed step: its inputs, its program, and the assertion that failed."""
+"""The script for a failed step: its settings, its inputs, its program, and what must hold."""
 
+import ast
+import os
+import re
 import textwrap
 
-from hilaws.comparing import WrongExample
+import jax
+
+from hilaws.comparing import WrongExample, WrongShapes
+from hilaws.devices import DEVICES
+from hilaws.results import Failure
 from hilaws.running import inputs_of
+from hilaws.scripts import modules, syntax
 from hilaws.scripts.source import Source
+from hilaws.scripts.verifying import Script
 from hilaws.trial import Step, Trial
 
-_OWN = {"np", "jax", "inputs", "result", "actual", "expected", "allowed", "margin", "right"}
+_OWN = {"os", "sys", "np", "jax", "inputs", "result", "actual", "expected", "allowed", "right"}
+_FALSE_CLAIM = "the claim returned False"
+# What a conftest.py often changes, with JAX's defaults.
+_USUAL = {
+    "jax_enable_x64": False,
+    "jax_debug_nans": False,
+    "jax_default_matmul_precision": None,
+    "jax_numpy_dtype_promotion": "standard",
+    "jax_numpy_rank_promotion": "allow",
+}
 
 
-def script_for(trial: Trial, step: Step) -> str:
-    source = Source(_OWN)
-    source.imports = {"import jax": "jax", "import numpy as np": "np"}
+def script_for(trial: Trial, step: Step, failure: Failure, importing: bool) -> Script:
+    source = Source(_OWN, trial.outline.subject if importing else None)
+    lines = [_call(source, trial, step)]
+    error, message, wrong = "AssertionError", "", None
+    if step.wrong and step.measure:
+        lines.append("result = jax.tree.map(lambda x: np.asarray(x)[None], (result, inputs))")
+        measure = source.named(step.measure, "measure")
+        lines.append(f"result = jax.tree.map(lambda x: x[0], {measure}(*result))")
+    if isinstance(step.wrong, WrongExample):
+        message, wrong = "expected\n", step.wrong
+        lines += _comparison(source, trial, step, wrong)
+    elif isinstance(step.wrong, WrongShapes):
+        start = f"expected the shapes {step.wrong.expected} but got "
+        message = f"{start}{step.wrong.actual}"
+        lines.append("actual = [np.shape(x) for x in jax.tree.leaves(result)]")
+        lines.append(_require(f"actual == {step.wrong.expected}", f"{start!r} + str(actual)"))
+    elif failure.error == "Mismatch" and failure.message.startswith(_FALSE_CLAIM):
+        message = _FALSE_CLAIM
+        lines.append(_require("(result is None or np.all(result))", repr(message)))
+    else:
+        error, message = failure.error, failure.message
+    definitions = syntax.in_order(list(map(ast.unparse, source.definitions)))
+    text = "\n\n\n".join([_header(source, trial), *definitions, "\n".join(lines)])
+    return Script(text + "\n", error, message, wrong)
+
+
+def _header(source: Source, trial: Trial) -> str:
+    lines = ["import os", "import sys", ""]
+    lines += [f"os.environ[{name!r}] = {value!r}" for name, value in _variables(trial).items()]
+    if source.roots:
+        lines.append(f"sys.path[:0] = {modules.search_path(source.roots)!r}")
+    imports = sorted(source.imports.keys() - set(lines), key=lambda x: (x.startswith("from"), x))
+    return "\n".join([*lines, "", *imports])
+
+
+def _variables(trial: Trial) -> dict[str, str]:
+    """JAX's settings. Paths and addresses stay out, as a script may go in a bug report."""
+    config = jax.config.values
+    found = {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if (name.startswith("JAX_") and name.lower() in config and re.fullmatch(r"[\w.-]+", value))
+    }
+    flags = [flag for flag in os.environ.get("XLA_FLAGS", "").split() if "/" not in flag]
+    if flags:
+        found["XLA_FLAGS"] = " ".join(flags)
+    for name, default in _USUAL.items():
+        if (value := config[name]) != default:
+            found[name.upper()] = str(getattr(value, "value", value))  # some are enums
+    found |= {name.upper(): "True" for name in trial.settings}
+    return found | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(DEVICES)}
+
+
+def _call(source: Source, trial: Trial, step: Step) -> str:
     names, example = inputs_of(step.program), step.samples.example(step.row)
     shardings = trial.shardings if step.sharded else {}
     program = source.named(step.program, "program")
@@ -28,36 +97,29 @@ def script_for(trial: Trial, step: Step) -> str:
     lines += ["}", f"result = {f'jax.jit({program})' if step.jit else program}({arguments})"]
     body = "\n".join(lines)
     if trial.mesh and step.sharded:
-        body = f"with jax.set_mesh({source.expression(trial.mesh)}):\n" + textwrap.indent(
-            body, "    "
-        )
-    ending = _assertion(source, step)
-    settings = ["jax.config.update('jax_num_cpu_devices', 8)"] * bool(trial.mesh)
-    settings += [f"jax.config.update({name!r}, True)" for name in trial.settings]
-    imports, _, definitions = source.text().partition("\n\n\n")
-    parts = [imports, "\n".join(settings), definitions, body + ending]
-    return "\n\n\n".join(filter(None, parts)) + "\n"
+        mesh = source.expression(trial.mesh)
+        return f"with jax.set_mesh({mesh}):\n{textwrap.indent(body, '    ')}"
+    return body
 
 
-def _assertion(source: Source, step: Step) -> str:
-    if step.wrong is None:
-        return ""
-    lines = [""]
-    if step.measure:
-        stacked = "jax.tree.map(lambda x: np.asarray(x)[None], (result, inputs))"
-        measure = source.named(step.measure, "measure")
-        lines.append(f"result = jax.tree.map(lambda x: x[0], {measure}(*{stacked}))")
-    if not isinstance(step.wrong, WrongExample):
-        shapes = "[x.shape for x in jax.tree.leaves(result)]"
-        return "\n".join([*lines, f"np.testing.assert_equal({shapes}, {step.wrong.expected!r})"])
-    return "\n".join(
-        [
-            *lines,
-            f"actual = np.asarray(jax.tree.leaves(result)[{step.wrong.leaf}])",
-            f"expected = {source.expression(step.wrong.expected)}",
-            f"allowed = {source.expression(step.wrong.allowed)}  # NaN where any value will do",
-            "actual, margin = actual.astype(expected.dtype), np.nan_to_num(allowed)",
-            "right = np.isclose(actual, expected, 0, margin, equal_nan=True) | np.isnan(allowed)",
-            "assert np.all(right), f'expected\\n{expected}\\nbut got\\n{actual}'",
+def _comparison(source: Source, trial: Trial, step: Step, wrong: WrongExample) -> list[str]:
+    leaf = f"jax.tree.leaves(result)[{wrong.leaf}]"
+    lines = [
+        f"actual = np.asarray({leaf}).astype({wrong.actual.dtype.name!r})",
+        f"expected = {source.expression(wrong.expected)}",
+    ]
+    compare = (trial.outline.op.tolerance or trial.outline.subject.tolerance).compare
+    if compare and "tangents" not in step.samples.inputs:
+        lines.append(f"right = {source.named(compare, 'compare')}(actual, expected)")
+    else:
+        lines += [
+            f"allowed = {source.expression(wrong.allowed)}",
+            "right = np.isclose(actual, expected, 0, np.nan_to_num(allowed), equal_nan=True)",
+            "right |= np.isnan(allowed)  # where any value will do",
         ]
-    )
+    return [*lines, _require("np.all(right)", r"f'expected\n{expected}\nbut got\n{actual}'")]
+
+
+def _require(condition: str, message: str) -> str:
+    """Not an `assert`, which `python -O` would skip."""
+    return f"if not {condition}:\n    raise AssertionError({message})"

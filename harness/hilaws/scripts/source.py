@@ -1,248 +1,185 @@
-"""Collecting the definitions that a script needs, under names that don't clash."""
+"""Collecting the definitions that a script needs, under names that don't clash.
+
+A function is copied from its file, and each name that it uses is written from the value that
+it has now. What a law read from its `Trial` becomes a constant.
+"""
 
 import ast
 import builtins
-import importlib
+import itertools
 import keyword
 import re
 import sys
-import sysconfig
-from collections.abc import Callable
+from collections.abc import Container
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import Any
+from types import FunctionType, MethodType, ModuleType
 
 from hilaws.calls import Call
 from hilaws.cases import Case
 from hilaws.outline import Outline
 from hilaws.programs.graphs import Graph
-from hilaws.scripts import literals, syntax
+from hilaws.scripts import literals, modules, syntax
 from hilaws.scripts.syntax import Unwritable
 from hilaws.subject import Op, Subject
 from hilaws.trial import Trial
 
-Namespace = dict[str, Any]
+Namespace = dict[str, object]
 _HARNESS = (Trial, Call, Case, Outline, Subject, Op, Graph)
-_OURS = ("hilaws", "hilaws_bundled", "hitypes")
-
-
-def is_library(module: Any) -> bool:
-    """Whether a script can import `module`: it is installed, and doesn't need hilaws."""
-    if module.__name__.partition(".")[0] == "jax":  # whatever hilaws has put into it for the run
-        return True
-    file = Path(getattr(module, "__file__", None) or sysconfig.get_path("stdlib"))
-    installed = "site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("stdlib"))
-    names = [module.__name__, *map(_home, list(vars(module).values()))]
-    return installed and not any(name.partition(".")[0] in _OURS for name in names)
-
-
-def _home(value: Any) -> str:
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-    return name if isinstance(name, str) else ""
-
-
-def _declares(value: Any) -> bool:
-    """Whether `value` is for declaring subjects, which a script has no use for."""
-    declaring = ("hilaws", "hilaws.subject", "hilaws.operands", "hilaws.api")
-    return _home(value) in declaring or isinstance(value, Subject)
+_PUBLIC = ("jax.experimental.hijax", "jax.numpy", "jax.lax", "jax.nn", "jax", "numpy")
 
 
 class Source:
-    def __init__(self, reserved: set[str]) -> None:
-        self.taken = {*reserved, *keyword.kwlist}
-        self.imports: dict[str, str] = {}  # statement: the name that it binds
-        self.globals: dict[tuple[int, str], str] = {}
-        self.namespaces: dict[int, Namespace] = {}
-        self.copied: dict[tuple[int, int], str] = {}  # by namespace and line
-        self.objects: dict[Any, tuple[str, Any]] = {}
-        self.definitions: list[str] = []
-
-    def text(self) -> str:
-        while self._copy_side_effects():
-            pass
-        # A module follows those that it imports in sys.modules.
-        order = {id(vars(m)): i for i, m in enumerate(list(sys.modules.values())) if m}
-        copied = sorted(self.copied, key=lambda key: (order.get(key[0], len(order)), key[1]))
-        imports = "\n".join(sorted(self.imports, key=lambda line: (line[0] == "f", line)))
-        return "\n\n\n".join([imports, *(self.copied[key] for key in copied), *self.definitions])
-
-    def fresh(self, hint: str, avoid: Any = ()) -> str:
-        stem = re.sub(r"\W", "", hint) or "value"
-        names = (stem if n == 1 else f"{stem}_{n}" for n in range(1, 10_000))
-        name = next(
-            n for n in names if n not in self.taken and n not in avoid and n not in vars(builtins)
-        )
-        self.taken.add(name)
-        return name
+    def __init__(self, reserved: set[str], importing: Subject | None) -> None:
+        """Given a subject, import the user's code where possible. Otherwise copy it."""
+        self.importing = importing is not None
+        self.declared = modules.declared(importing) if importing else {}
+        self.roots: list[Path] = []
+        self.taken = {*reserved, *keyword.kwlist, *vars(builtins)}
+        self.imports = {"import jax": "jax", "import numpy as np": "np"}  # and what each binds
+        self.imports |= {"import os": "os", "import sys": "sys"}
+        self.names: dict[object, tuple[str, object]] = {}  # holding a value keeps its id unique
+        self.definitions: list[ast.stmt] = []
 
     def imported(self, module: str, attribute: str = "", hint: str = "") -> str:
         plain = f"from {module} import {attribute}" if attribute else f"import {module}"
         for line, name in self.imports.items():
             if line.split(" as ")[0] == plain:
                 return name
-        name = self.fresh(hint or attribute or module.rpartition(".")[2])
-        self.imports[plain + ("" if name == (attribute or module) else f" as {name}")] = name
+        if not modules.is_library(sys.modules[module]):
+            self.roots += filter(None, [modules.root(sys.modules[module])])
+        name = self._fresh(hint or attribute or module.rpartition(".")[2])
+        self.imports[plain if name == (attribute or module) else f"{plain} as {name}"] = name
         return name
 
-    def expression(self, value: Any, hint: str = "value") -> str:
+    def expression(self, value: object, hint: str = "value") -> str:
         """Source that evaluates to `value`."""
         if isinstance(value, ModuleType):
-            if not is_library(value):
+            if not self._can_import(value):
                 raise Unwritable(f"it uses the module {value.__name__} as a value")
             return self.imported(value.__name__, hint=hint)
-        if (text := literals.plain(value, self)) is not None:
+        if id(value) in self.names:
+            return self.names[id(value)][0]
+        if text := literals.plain(value, self) or self._by_import(value):
             return text
-        if (name := self._by_name(value)) is not None:
-            return name
-        owner = getattr(value, "__self__", None)
-        if isinstance(owner, _HARNESS):
-            return self._function(value.__func__, hint, owner)
-        if isinstance(value, FunctionType):
+        if isinstance(value, MethodType) and isinstance(value.__self__, _HARNESS):
+            assert isinstance(value.__func__, FunctionType)
+            return self._function(value.__func__, hint, value.__self__)
+        if isinstance(value, FunctionType) and not self._is_a_library_s(value):
             return self._function(value, hint)
         if isinstance(value, _HARNESS):
             raise Unwritable(f"it passes a {type(value).__name__} around")
-        return literals.constructed(value, self)
+        return self._statement(value) or literals.constructed(value, self)
 
-    def named(self, value: Any, hint: str, avoid: Any = ()) -> str:
+    def named(self, value: object, hint: str, avoid: Container[str] = ()) -> str:
         """A name for `value` that none of the local names in `avoid` hides."""
-        if id(value) in self.objects and self.objects[id(value)][0] not in avoid:
-            return self.objects[id(value)][0]
         text = self.expression(value, hint)
-        if (text.isidentifier() and text not in avoid) or isinstance(value, int | str):
+        if (text.isidentifier() and text not in avoid) or type(value) in (int, str):
             return text
-        name = self.fresh(hint, avoid)
-        self.objects[id(value)] = name, value
-        self.definitions.append(f"{name} = {text}")
+        name = self._assigned(text, hint, avoid)
+        self.names[id(value)] = name, value
         return name
 
-    def _by_name(self, value: Any) -> str | None:
-        """The name of a value that some module has as a global."""
-        name = getattr(value, "__name__", "")
-        public = ["jax.experimental.hijax", "jax.numpy", "jax.lax", "jax.nn", "jax", "numpy"]
-        for module in filter(None, map(sys.modules.get, [*public, _home(value)])):
-            if isinstance(name, str) and vars(module).get(name) is value:
-                if module is builtins:
-                    return name
-                if is_library(module):
-                    return self.imported(module.__name__, name)
-                return self._global(vars(module), name)
+    def _fresh(self, hint: str, avoid: Container[str] = ()) -> str:
+        stem = re.sub(r"\W", "", hint) or "value"
+        names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        name = next(x for x in names if x not in self.taken and x not in avoid)
+        self.taken.add(name)
+        return name
+
+    def _assigned(self, text: str, hint: str, avoid: Container[str] = ()) -> str:
+        name = self._fresh(hint, avoid)
+        self.definitions += ast.parse(f"{name} = {text}").body
+        return name
+
+    def _can_import(self, module: ModuleType) -> bool:
+        return modules.is_library(module) or (self.importing and bool(modules.root(module)))
+
+    def _is_a_library_s(self, f: FunctionType) -> bool:
+        module = sys.modules.get(f.__globals__.get("__name__", ""))
+        return module is not None and modules.is_library(module)
+
+    def _by_import(self, value: object, name: str = "") -> str | None:
+        name = name or str(getattr(value, "__name__", ""))
+        for module in filter(None, map(sys.modules.get, [*_PUBLIC, modules.home(value)])):
+            if name in vars(module) and vars(module)[name] is value and self._can_import(module):
+                return name if module is builtins else self.imported(module.__name__, name)
+        if id(value) in self.declared:
+            module, name, path = self.declared[id(value)]
+            return self.imported(module.__name__, name) + path
         return None
 
-    def _global(self, namespace: Namespace, name: str) -> str:
-        """Copy the statements that bind a module's global."""
+    def _global(self, namespace: Namespace, name: str, local: Container[str]) -> str:
+        value, module = namespace[name], sys.modules.get(str(namespace.get("__name__")))
         key = id(namespace), name
-        if key in self.globals:
-            return self.globals[key]
-        binders = [s for s in syntax.statements(namespace["__file__"]) if name in syntax.bound(s)]
-        if not binders or isinstance(binders[-1], ast.Import | ast.ImportFrom):
-            self.globals[key] = self._import(namespace, name, binders[-1] if binders else None)
-            return self.globals[key]
-        for statement in binders:
-            for other in syntax.bound(statement):
-                if (id(namespace), other) not in self.globals:
-                    self.globals[id(namespace), other] = self.fresh(other)
-        for statement in binders:
-            self._copy(namespace, statement)
-        return self.globals[key]
+        if key not in self.names:
+            if isinstance(value, ModuleType):
+                text = self.expression(value, name)
+            elif module and self._can_import(module):
+                text = self.imported(module.__name__, name)
+            elif value is None or type(value) in (bool, int, str):  # a function may rebind it
+                text = self._assigned(repr(value), name)
+            else:
+                text = self._by_import(value, name) or self.named(value, name)
+            self.names[key] = text, namespace
+        text = self.names[key][0]
+        return self._assigned(text, name, local) if text in local else text
 
-    def _import(self, namespace: Namespace, name: str, statement: Any) -> str:
-        if not isinstance(statement, ast.ImportFrom):
-            return self.named(namespace[name], name)
-        path = "." * statement.level + (statement.module or "")
-        module = importlib.import_module(path, namespace.get("__package__"))
-        original = next(x.name for x in statement.names if (x.asname or x.name) == name)
-        if is_library(module):
-            return self.imported(module.__name__, original, name)
-        if module.__name__ == "hilaws":
-            return self.named(namespace[name], name)
-        return self._global(vars(module), original)
+    def _statement(self, value: object) -> str | None:
+        """Copy a module's class or decorated function, and the lines that register or amend it."""
+        module, original = sys.modules.get(modules.home(value)), getattr(value, "__name__", "")
+        if module is None or vars(module).get(original) is not value:
+            return None
+        if not (found := syntax.defining(original, vars(module).get("__file__", ""))):
+            return None
+        name = self._fresh(original)
+        self.names[id(value)] = name, value
+        for node in map(syntax.bare, found):
+            self._rewrite(node, vars(module), {})
+            if isinstance(node, ast.ClassDef | ast.FunctionDef):
+                node.name = name
+            self.definitions.append(node)
+        return name
 
-    def _copy(self, namespace: Namespace, statement: ast.stmt) -> None:
-        key = id(namespace), statement.lineno
-        if key not in self.copied:
-            self.copied[key], self.namespaces[id(namespace)] = "", namespace
-            node = syntax.bare(statement)
-            self._rewrite(node, namespace, {}, [*syntax.free(node), *syntax.bound(node)])
-            for inner in [node] if hasattr(node, "name") else ast.walk(node):
-                if isinstance(inner, ast.FunctionDef | ast.ClassDef):
-                    inner.name = self.globals.get((id(namespace), inner.name), inner.name)
-                elif isinstance(inner, ast.alias) and "." not in inner.name:
-                    inner.asname = self.globals.get((id(namespace), inner.asname or inner.name))
-            self.copied[key] = ast.unparse(node)
-
-    def _copy_side_effects(self) -> bool:
-        """Copy statements such as `register_hitype(...)` that act on what is copied already."""
-        before = len(self.copied)
-        for key, namespace in list(self.namespaces.items()):
-            for statement in syntax.statements(namespace["__file__"]):
-                if isinstance(statement, ast.Expr | ast.Assign | ast.For):
-                    used = [name for name in syntax.free(statement) if name in namespace]
-                    binds = isinstance(statement, ast.Assign) and any(syntax.bound(statement))
-                    acts = any(
-                        (key, name) in self.globals and not _is_shared(namespace[name])
-                        for name in used
-                    )
-                    if acts and not binds and not any(_declares(namespace[n]) for n in used):
-                        self._copy(namespace, statement)
-        return len(self.copied) > before
-
-    def _function(self, f: FunctionType, hint: str, owner: Any = None) -> str:
+    def _function(self, f: FunctionType, hint: str, owner: object = None) -> str:
         """Write a closure as a top-level function, with what it closed over as globals."""
-        key = id(f), id(owner)
-        if key in self.objects:
-            return self.objects[key][0]
-        if is_library(sys.modules[f.__globals__["__name__"]]):
-            raise Unwritable(f"it uses a function that {f.__globals__['__name__']} made")
-        found = syntax.bare(syntax.definition(f.__code__))
-        name = self.fresh(
-            f.__name__ if f.__name__.isidentifier() else hint, syntax.identifiers(found)
-        )
-        self.objects[key] = name, f
-        node: Any = ast.parse(f"def {name}(): pass").body[0]
-        node.args = found.args
-        node.body = found.body if isinstance(found, ast.FunctionDef) else [ast.Return(found.body)]
-        node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+        key = id(f) if owner is None else (id(f), id(owner))
+        if key in self.names:
+            return self.names[key][0]
+        node = syntax.function(f.__code__)
+        stem = f.__name__ if f.__name__.isidentifier() else hint
+        node.name = self._fresh(stem, syntax.identifiers(node))
+        self.names[key] = node.name, (f, owner)
         cells = {n: c.cell_contents for n, c in zip(f.__code__.co_freevars, f.__closure__ or ())}
         if owner is not None:
             cells[node.args.args.pop(0).arg] = owner
-        self._rewrite(node, f.__globals__, cells, syntax.free(ast.fix_missing_locations(node)))
-        parsed: Callable[[Any], ast.expr] = lambda x: ast.Name(self.expression(x))  # noqa: E731
-        node.args.defaults = list(map(parsed, f.__defaults__ or ()))
-        given = f.__kwdefaults__ or {}
-        node.args.kw_defaults = [
-            parsed(given[a.arg]) if a.arg in given else None for a in node.args.kwonlyargs
-        ]
-        self.definitions.append(ast.unparse(node))
-        return name
+        self._rewrite(node, f.__globals__, cells)
+        node.args.defaults = [ast.Name(self.expression(x)) for x in f.__defaults__ or ()]
+        given = {k: ast.Name(self.expression(x)) for k, x in (f.__kwdefaults__ or {}).items()}
+        node.args.kw_defaults = [given.get(x.arg) for x in node.args.kwonlyargs]
+        self.definitions.append(node)
+        return node.name
 
-    def _rewrite(self, node: Any, namespace: Namespace, cells: Namespace, free: list[str]) -> None:
+    def _rewrite(self, node: ast.stmt, namespace: Namespace, cells: Namespace) -> None:
+        free = syntax.free(ast.unparse(node))
         local = syntax.identifiers(node) - set(free)
 
-        def resolve(parts: list[str]) -> tuple[str, list[str]]:
+        def resolve(parts: list[str]) -> list[str]:
             name, *rest = parts
-            scope: Namespace | None = None if name in cells else namespace
-            if name not in free or name not in (scope or cells) or name.startswith("__"):
-                return name, rest
-            value = (scope or cells)[name]
+            scope = cells if name in cells else namespace
+            if name not in free or name not in scope or name.startswith("__"):
+                return parts
+            value = scope[name]
+            is_global = scope is namespace
             # Read through the harness's objects, and through modules that won't be imported.
             while rest and (
                 isinstance(value, _HARNESS)
-                or (isinstance(value, ModuleType) and not is_library(value))
+                or (isinstance(value, ModuleType) and not self._can_import(value))
             ):
-                scope = (
-                    vars(value)
-                    if isinstance(value, ModuleType) and value.__name__ != "hilaws"
-                    else None
-                )
                 name, *rest = rest
-                value = getattr(value, name)
-            text = self._global(scope, name) if scope else self.named(value, name, local)
-            return self.named(value, name, local) if text in local else text, rest
+                is_global = isinstance(value, ModuleType) and name in vars(value)
+                scope, value = vars(value), getattr(value, name)
+            if is_global:
+                return [self._global(scope, name, local), *rest]
+            return [self.named(value, name, local), *rest]
 
         syntax.Rewrite(resolve).visit(node)
-
-
-def _is_shared(value: Any) -> bool:
-    """Whether `value` comes from a library, so that naming it says nothing about a statement."""
-    module = sys.modules.get(_home(value))
-    return module is not None and is_library(module) and hasattr(value, "__name__")

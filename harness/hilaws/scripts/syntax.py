@@ -4,13 +4,13 @@ import ast
 import copy
 import dis
 import linecache
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import TypeVar
 
-Function = ast.FunctionDef | ast.Lambda
-_SCOPES = (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
+Node = TypeVar("Node", bound=ast.AST)
 
 
 class Unwritable(Exception):
@@ -22,23 +22,24 @@ def _parsed(text: str) -> ast.Module:
     return ast.parse(text)
 
 
-def statements(filename: str) -> list[ast.stmt]:
+def _statements(filename: str) -> list[ast.stmt]:
     if not (lines := linecache.getlines(filename)):
         raise Unwritable(f"there is no source for {filename}")
     return _parsed("".join(lines)).body
 
 
 @lru_cache(maxsize=1024)
-def definition(code: CodeType) -> Function:
+def _definition(code: CodeType) -> ast.FunctionDef | ast.Lambda:
     """The `def` or lambda that `code` was compiled from."""
-    spans: list[Any] = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if c or d]
+    spans = [((a or 0, c or 0), (b or 0, d or 0)) for a, b, c, d in code.co_positions() if c or d]
     found = []
-    for node in (n for top in statements(code.co_filename) for n in ast.walk(top)):
+    for node in (n for top in _statements(code.co_filename) for n in ast.walk(top)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
             if min([node.lineno, *(x.lineno for x in node.decorator_list)]) == code.co_firstlineno:
                 return node
         elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
-            start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+            start = node.lineno, node.col_offset
+            end = node.end_lineno or 0, node.end_col_offset or 0
             # A lambda's code lies inside it, and isn't just the making of that lambda.
             if all(start <= a and b <= end for a, b in spans) and set(spans) != {(start, end)}:
                 found.append(node)
@@ -47,51 +48,74 @@ def definition(code: CodeType) -> Function:
     return found[-1]
 
 
-def bare(node: Any) -> Any:
-    """A copy without the annotations of functions, which would pull in what they name."""
+def function(code: CodeType) -> ast.FunctionDef:
+    """A new `def` for `code`, without decorators or defaults."""
+    found, node = bare(_definition(code)), ast.parse("def function(): pass").body[0]
+    assert isinstance(node, ast.FunctionDef)
+    node.args = found.args
+    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    node.body = found.body if isinstance(found, ast.FunctionDef) else [ast.Return(found.body)]
+    return node
+
+
+def defining(name: str, filename: str) -> list[ast.stmt]:
+    """A file's `class` or `def` of this name, then lines like `register(name)` or `name.x = 1`."""
+    amends = re.compile(rf"{name}\.|[\w.]*register\w*\({name}[,)]")
+    found: list[ast.stmt] = []
+    for node in _statements(filename):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
+            found = [node]
+        elif isinstance(node, ast.Expr | ast.Assign) and found and amends.match(ast.unparse(node)):
+            found.append(node)
+    return found
+
+
+def bare(node: Node) -> Node:
+    """A copy whose annotations don't pull in what they name, unless dataclasses read them."""
     node = copy.deepcopy(node)
     for inner in ast.walk(node):
         if isinstance(inner, ast.arg):
             inner.annotation = None
         elif isinstance(inner, ast.FunctionDef):
             inner.returns = None
-            for local in ast.walk(inner):
-                if isinstance(local, ast.AnnAssign):
-                    local.annotation = ast.Name("object", ast.Load())
-    if isinstance(node, ast.AnnAssign) and node.value:
-        node = ast.copy_location(ast.Assign([node.target], node.value), node)
-    return ast.fix_missing_locations(node)
+        elif isinstance(inner, ast.AnnAssign):
+            text = ast.unparse(inner.annotation)
+            if not re.search("ClassVar|InitVar|KW_ONLY", text):
+                inner.annotation = ast.Constant(text)
+    return node
 
 
-@lru_cache(maxsize=4096)
-def bound(statement: ast.stmt) -> list[str]:
-    """The names that a top-level statement binds."""
-    return list(_bound(statement))
-
-
-def _bound(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        yield node.name
-    elif isinstance(node, ast.alias):
-        yield node.asname or node.name.partition(".")[0]
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    elif not isinstance(node, _SCOPES):
-        for child in ast.iter_child_nodes(node):
-            yield from _bound(child)
-
-
-def free(node: ast.stmt) -> list[str]:
-    """The global names that a statement uses."""
+def free(
+    text: str, uses: tuple[str, ...] = ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME")
+) -> list[str]:
+    """The global names that some source uses."""
 
     def used(code: CodeType) -> Iterator[str]:
         for step in dis.get_instructions(code):
-            if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"):
+            if step.opname in uses:
                 yield step.argval
             elif isinstance(step.argval, CodeType):
                 yield from used(step.argval)
 
-    return list(dict.fromkeys(used(compile(ast.Module([node], []), "<script>", "exec"))))
+    return list(dict.fromkeys(used(compile(text, "<script>", "exec"))))
+
+
+def in_order(definitions: list[str]) -> list[str]:
+    """Each definition after those that it reads at once, outside the bodies of functions."""
+    waiting, done = dict.fromkeys(definitions), []
+    binds = r"^(?:def |class |(?=\w+ = ))(\w+)"
+    by_name = {name: x for x in definitions for name in re.findall(binds, x, re.MULTILINE)}
+
+    def place(text: str) -> None:
+        if text in waiting:
+            del waiting[text]
+            for name in free(text, ("LOAD_NAME",)):
+                place(by_name.get(name, ""))
+            done.append(text)
+
+    for text in definitions:
+        place(text)
+    return done
 
 
 def identifiers(node: ast.AST) -> set[str]:
@@ -103,31 +127,20 @@ def identifiers(node: ast.AST) -> set[str]:
 
 
 class Rewrite(ast.NodeTransformer):
-    """Replaces each dotted name by what `resolve(parts)` gives: a name, and the parts left."""
+    """Replaces the parts of each dotted name by what `resolve` gives for them."""
 
-    def __init__(self, resolve: Callable[[list[str]], tuple[str, list[str]]]) -> None:
+    def __init__(self, resolve: Callable[[list[str]], list[str]]) -> None:
         self.resolve = resolve
 
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._dotted(node, [node.id])
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Name(self.resolve([node.id])[0])
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
-        parts: list[str] = []
-        base: ast.expr = node
-        while isinstance(base, ast.Attribute):
-            parts.insert(0, base.attr)
-            base = base.value
-        if not isinstance(base, ast.Name):
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        parts = ast.unparse(node).split(".")
+        if not all(map(str.isidentifier, parts)):
             return self.generic_visit(node)
-        return self._dotted(node, [base.id, *parts])
+        name, *rest = self.resolve(parts)
+        return ast.Name(".".join([name if name.isidentifier() or not rest else f"({name})", *rest]))
 
     def visit_Global(self, node: ast.Global) -> ast.Global:
         return ast.Global([self.resolve([name])[0] for name in node.names])
-
-    def _dotted(self, node: Any, parts: list[str]) -> ast.expr:
-        name, rest = self.resolve(parts)
-        new: Any = ast.Name(name, ast.Load())
-        for attribute in rest:
-            new = ast.Attribute(new, attribute, ast.Load())
-        new.ctx = node.ctx
-        return new
