@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,17 +39,33 @@ def _parsed(text: str, parse: Callable[[str], Any], language: str, path: Path) -
         raise SetupError(f"{path}: not valid {language}: {error}") from error
 
 
-def write(path: Path, content: str | bytes) -> None:
+def descriptor_of(path: Path) -> int | None:
+    """The open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    if re.fullmatch(r"/(dev|proc/self)/fd/\d+", str(path)):
+        return int(path.name)
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def write(path: Path, content: str | bytes, mode: int = 0o666) -> None:
     """Replace `path` in one step, so that no reader or crash sees half a file."""
     data = content.encode() if isinstance(content, str) else content
     target = path.resolve()  # a link stays a link
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
+        if (descriptor := descriptor_of(path)) is not None:  # which may be redirected to a log
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+            return
+        if path.exists() and not path.is_file():  # such as a named pipe
             path.write_bytes(data)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.touch(mode, exist_ok=False)
             draft.write_bytes(data)
             os.replace(draft, target)
         finally:
