@@ -1,10 +1,14 @@
 """Running hilaws as a user does: in a process and a folder of its own."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import time
+from unittest import mock
+
+from hilaws.cli import main
 
 HILAWS = [sys.executable, "-m", "hilaws"]
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "PYTEST_"))}
@@ -42,16 +46,25 @@ def hilaws(folder, *arguments, **variables):
     return run(folder, *HILAWS, *arguments, **variables)
 
 
-def interrupted(folder, ready, *arguments, **variables):
-    """The exit status of hilaws, given Ctrl-C once a file matches the pattern `ready`."""
-    # Tests that run as a shell's background job inherit an ignored SIGINT.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+def in_this_process(folder, *arguments):
+    """The exit status of a command that starts no worker, and so needs no process of its own."""
+    with contextlib.chdir(folder), mock.patch.dict(os.environ):
+        try:
+            return main(list(arguments))
+        except SystemExit as usage:
+            return usage.code
+
+
+def interrupted(folder, ready, *arguments, by=signal.SIGINT, **variables):
+    """The exit status of hilaws, given Ctrl-C or `by` once a file matches the pattern `ready`."""
+    # Tests that run as a shell's background job, or under nohup, inherit an ignored signal.
+    before = signal.signal(by, signal.default_int_handler)
     process = subprocess.Popen([*HILAWS, *arguments], cwd=folder, env=ENVIRONMENT | variables)
-    signal.signal(signal.SIGINT, before)
+    signal.signal(by, before)
     with process:
         while process.poll() is None and not any(folder.glob(ready)):
             time.sleep(0.001)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(by)
     return process.returncode
 
 

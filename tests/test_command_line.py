@@ -1,4 +1,6 @@
 import json
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -25,11 +27,15 @@ def statuses(path):
         ("\nimport nope", ["bad.py:X"], "No module named 'nope' (at {folder}/bad.py:2)"),
         ("import hilaws\nhilaws.Dense('m,n')", ["bad.py:X"], "'m,n': separate axes by spaces"),
         ("import os\nos.abort()", ["bad.py:X"], "a worker died while it imported the subjects"),
+        ("import pytest\npytest.importorskip('nope')", ["bad.py:X"], "bad.py:X: its import ended"),
+        ("import time\ntime.sleep(99)", ["bad.py:X", "--timeout", "1"], 'bad.py", line 2'),
         ("", ["control", "--law", "vmpa"], "no check matches 'vmpa'"),
+        ("", ["tup", "--law", "control/programs.*"], "no check of tup matches"),
     ],
 )
 def test_bad_input_gets_its_cause_and_status_2(tmp_path, text, arguments, message):
     (tmp_path / "bad.py").write_text(text)
+    shutil.copy(Path(__file__).parent / "stored/format1/report.json", tmp_path)
     done = hilaws(tmp_path, "check", *arguments, "-n", "1", "--json", "report.json")
     assert (done.returncode, done.stdout) == (2, "")
     assert message.format(folder=tmp_path) in done.stderr
@@ -81,10 +87,29 @@ def test_only_the_quick_profile_leaves_out_the_pairs_and_only_unasked(tmp_path):
     assert "programs.each_pair" not in laws("--profile", "quick")
 
 
-def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path):
-    subject = declare(tmp_path, "open('pid', 'w').write(str(os.getpid())), time.sleep(99)")
+def test_a_crash_of_hilaws_s_own_in_a_worker_is_no_verdict(tmp_path):
+    subject = declare(tmp_path)
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write("import hilaws.planning\nhilaws.planning.EFFORTS = None\n")
+    done = hilaws(tmp_path, "check", subject, *MODEL)
+    assert (done.returncode, done.stderr.count("hilaws's own fault")) == (2, 1)
+    assert "planning.py" in done.stderr
+
+
+def test_a_crash_of_hilaws_s_own_in_a_command_is_no_verdict(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hilaws.merging.merge", None)
+    assert commands.in_this_process(tmp_path, "merge", "report.json") == 2
+    said = capsys.readouterr().err
+    assert "hilaws's own fault" in said and "Traceback" in said
+
+
+@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda s: s.name)
+def test_an_interrupt_leaves_no_worker_and_no_report(tmp_path, by):
+    deaf = "[__import__('signal').signal(n, 1) for n in (1, 2, 15)]"
+    announce = "open('new', 'w').write(str(os.getpid())), os.rename('new', 'pid')"
+    subject = declare(tmp_path, f"{deaf}, {announce}, time.sleep(99)")
     arguments = "check", subject, *MODEL, "--json", "report.json"
-    assert commands.interrupted(tmp_path, "pid", *arguments) == 2
+    assert commands.interrupted(tmp_path, "pid", *arguments, by=by) == 2
     assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
     assert not (tmp_path / "report.json").exists()
 

@@ -3,13 +3,14 @@
 import inspect
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import jax
-from jax._src import ad_util, compilation_cache, core, hijax
+from jax._src import ad_util, compilation_cache, config, core, hijax, mesh, xla_bridge
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
 from jaxlib import utils
@@ -35,6 +36,22 @@ _SETTINGS = {
     "jax_traceback_in_locations_limit": 0,
     "jax_persistent_cache_min_compile_time_secs": 0,
     "jax_persistent_cache_min_entry_size_bytes": -1,
+    "jax_raise_persistent_cache_errors": False,
+    "jax_compilation_cache_expect_pgle": False,
+}
+# With any other value of these, the laws' own code fails on a correct type. Each may have been
+# set for the thread, which only a context manager overrides.
+_PINNED = {
+    "jax_disable_jit": False,
+    "jax_no_tracing": False,
+    "jax_no_execution": False,
+    "jax_debug_nans": False,  # the edge laws overflow on purpose
+    "jax_debug_infs": False,
+    "jax_check_tracer_leaks": False,
+    "jax_numpy_dtype_promotion": "standard",
+    "jax_transfer_guard_host_to_device": "allow",
+    "jax_transfer_guard_device_to_device": "allow",
+    "jax_transfer_guard_device_to_host": "allow",
 }
 
 
@@ -135,6 +152,23 @@ def hijax_api() -> dict[str, str]:
     return {name: form(value) for name, value in names.items()}
 
 
+def has_started() -> bool:
+    """Whether JAX has its backends, and so its devices."""
+    return xla_bridge.backends_are_initialized()
+
+
+@contextmanager
+def _without_a_mesh() -> Iterator[None]:
+    """`jax.set_mesh(None)`, which older releases refuse."""
+    concrete = getattr(mesh, "device_context", None) or vars(config)["device_context"]
+    before = concrete.swap_local(mesh.empty_concrete_mesh)
+    try:
+        with jax.sharding.use_abstract_mesh(mesh.empty_abstract_mesh):
+            yield
+    finally:
+        concrete.set_local(before)
+
+
 @contextmanager
 def configured(cache: Any) -> Iterator[None]:
     """Run on the CPU with `cache` for compiled programs, then put everything back."""
@@ -142,6 +176,14 @@ def configured(cache: Any) -> Iterator[None]:
         for name, value in _SETTINGS.items():
             undo.callback(jax.config.update, name, getattr(jax.config, name))
             jax.config.update(name, value)
+        for name, value in _PINNED.items():
+            state = config.config_states.get(name)
+            if state is not None and state.value not in (value, None):
+                undo.enter_context(state(value))
+        if not jax.sharding.get_abstract_mesh().empty:
+            undo.enter_context(_without_a_mesh())
+        undo.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         # The leak checker's account of what keeps a tracer alive can take forever to write.
         undo.callback(setattr, core, "_why_alive", core._why_alive)
         setattr(core, "_why_alive", lambda *args: "")  # noqa: B010
@@ -152,6 +194,6 @@ def configured(cache: Any) -> Iterator[None]:
             level = int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1"))
             undo.callback(utils.absl_set_min_log_level, level)
             utils.absl_set_min_log_level(3)
-        if jax.default_backend() != "cpu":
+        if jax.default_backend() != "cpu" or jax.config.jax_default_device is not None:
             undo.enter_context(jax.default_device(jax.devices("cpu")[0]))
         yield

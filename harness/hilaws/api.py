@@ -8,9 +8,9 @@ from typing import Any
 
 import jax
 
-from hilaws import cases, engine, explaining, loading, releases
+from hilaws import bounds, cases, engine, explaining, loading, releases
 from hilaws.catalogue import find
-from hilaws.devices import require_devices
+from hilaws.devices import ask_for_devices, require_devices
 from hilaws.errors import SetupError
 from hilaws.ledger import Entry
 from hilaws.options import Options, profile_named
@@ -83,6 +83,9 @@ def replay(
         raise SetupError(f"{case}: its subject has no check {saved.check}")
     options = Options(source=saved.source, failures=None if failures is None else Path(failures))
     try:
+        with engine.prepared(options):
+            if not found.undeclared and found.fits(saved):
+                bounds.require_modest(found, saved)
         result = engine.replay(found, saved, options)
     except SetupError as error:
         raise SetupError(f"{case}: {error}") from error
@@ -105,7 +108,7 @@ def parametrize(subject: Subject | Sequence[Subject], *laws: str) -> Callable[..
     """A pytest test with one item for each check: `test_laws = hilaws.parametrize(SUBJECT)`."""
     import pytest  # noqa: PLC0415  (`check` works without it)
 
-    require_devices()
+    ask_for_devices()
     caller = inspect.currentframe()
     assert caller and caller.f_back
     namespace = caller.f_back.f_globals

@@ -5,7 +5,12 @@ from pathlib import Path
 
 from hilaws.options import PROFILES, Options
 
-VARIABLE = "HILAWS_JOB"
+VARIABLE = "HILAWS_JOB"  # names a folder with these two files
+JOB_FILE = "job.json"
+HANG_FILE = "hang.txt"  # where a worker was when importing the subjects timed out
+# For hilaws's own processes, whatever the user's environment asks for.
+CPU_ONLY = {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu"}
+NO_CHECK = "hilaws/session.error/subjects"  # the id of a task that only carries an error
 SCOUT = " (first case)"  # ends the id of a task that runs ahead of its check
 
 
@@ -23,6 +28,7 @@ class Job:
     fuzz_seconds: float = 0  # fuzz for so long instead of checking
     fuzz_rounds: int = 0
     fuzz_started: float = 0  # a worker that replaces a crashed one keeps to the same deadline
+    import_timeout: float = 0  # seconds; 0 is none
     record: str = ""  # a folder for observations
     only: dict[str, list[str]] | None = None  # some checks, each with the keys of some cases
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hilaws import project
+from hilaws import origins, project
 from hilaws.errors import SetupError
 from hilaws.subject import Subject
 
@@ -62,15 +62,19 @@ def load(source: str) -> list[Subject]:
             return found
         names = ", ".join(subject.name for subject in bundled())
         raise SetupError(f"{source}: a subject is module:NAME, file.py:NAME or one of {names}")
-    root = project.pyproject()
-    sys.path += sorted({os.getcwd(), str(root.parent) if root else os.getcwd()} - set(sys.path))
+    settings = project.pyproject()
+    root = settings.parent if settings else project.root()
+    sys.path += sorted({os.getcwd(), str(root or os.getcwd())} - set(sys.path))
     try:
         module = (
             _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
         )
-    except (Exception, SystemExit) as error:
+        defines = hasattr(module, name)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # sys.exit and pytest.skip raise no Exception
         raise SetupError(f"{source}: {_import_problem(error)}") from error
-    if not hasattr(module, name):
+    if not defines:
         defined = ", ".join(k for k, v in vars(module).items() if isinstance(v, Subject))
         raise SetupError(f"{source}: there is no {name} in it; its subjects: {defined or 'none'}")
     if not (found := _subjects(getattr(module, name))):
@@ -79,21 +83,19 @@ def load(source: str) -> list[Subject]:
 
 
 def load_for_case(source: str, case: Path) -> list[Subject]:
-    """A saved path is relative to where its run started: here, or a folder above the case."""
-    if not source:
-        raise SetupError(f"{case}: doesn't say where its subject is, so name the subject too")
-    where, _, name = source.rpartition(":")
-    paths = (folder / where for folder in [Path(), *case.resolve().parents])
-    path = next((path for path in paths if where.endswith(".py") and path.is_file()), None)
-    return load(f"{path}:{name}" if path else source)
+    return [subject for found in origins.sources_for(source, case) for subject in load(found)]
 
 
 def _import_problem(error: BaseException) -> str:
-    ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
+    ours: tuple[str, ...] = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
+    if pytest := sys.modules.get("_pytest"):
+        ours += tuple(pytest.__path__)
     frames = [
         f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
     ]
     cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}: {error}"
+    if not isinstance(error, Exception):
+        cause = f"its import ended early, so nothing can be checked: {cause}"
     return cause + (f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else "")
 
 

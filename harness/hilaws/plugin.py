@@ -1,8 +1,10 @@
 """The pytest plugin. It loads in every run, so it imports and changes nothing until used."""
 
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -10,10 +12,12 @@ from hilaws.errors import SetupError
 from hilaws.options import PROFILES, Options
 
 if TYPE_CHECKING:
-    from hilaws.results import Report
+    from hilaws.results import Report, Result
     from hilaws.tasks import Task
 
-RESULT, ERROR = "hilaws_result", "hilaws_error"
+# What an item tells the main process: its check's id, its result, and why the run is void.
+CHECK, RESULT, ERROR = "hilaws_check", "hilaws_result", "hilaws_error"
+_CHECK_IN_NODE_ID = re.compile(r"\[([^/]+/\w+\.\w+/[^/]+)\]$")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,6 +26,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hilaws-seed", type=int, default=0, help="default: 0")
     group.addoption("--hilaws-accept", action="store_true", help="write goldens that differ")
     group.addoption("--hilaws-json", type=Path, metavar="FILE", help="write the results as JSON")
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """The earliest hook: a conftest.py that doesn't import ends a run before any other."""
+    option = early_config.known_args_namespace
+    if not (option.help or option.version or option.collectonly):
+        _remove_old_report(option.hilaws_json)
+
+
+def _remove_old_report(path: Path | None) -> None:
+    if path:
+        from hilaws import stale  # noqa: PLC0415
+
+        stale.remove_report(path)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -36,26 +54,51 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("hilaws_task", found, ids=lambda task: task.id)
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if "hilaws.api" not in sys.modules and "hilaws.session" not in sys.modules:
+        return
+    from hilaws import devices  # noqa: PLC0415
+    from hilaws.tasks import Task  # noqa: PLC0415
+
+    ours = [item for item in session.items if item.get_closest_marker("hilaws")]
+    for item in ours:
+        task = item.callspec.params["hilaws_task"] if isinstance(item, pytest.Function) else None
+        if isinstance(task, Task):  # and not pytest's stand-in for an empty list
+            item.user_properties.append((CHECK, task.id))
+    devices.give_way_to_xla_flags()  # which a later test module may have set
+    if ours and ours == session.items and not session.config.option.collectonly:
+        devices.dedicate()
+
+
 @pytest.fixture
 def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
     """Runs a task, and turns its status into pytest's outcome."""
     import msgspec  # noqa: PLC0415
 
+    from hilaws import crashes  # noqa: PLC0415
     from hilaws.explaining import explain  # noqa: PLC0415
 
-    option = request.config.option
+    option, sent = request.config.option, request.node.user_properties
 
     def run(task: "Task", source: str, options: Options | None = None) -> None:
         __tracebackhide__ = True
         chosen = PROFILES[option.hilaws_profile], option.hilaws_seed, option.hilaws_accept
         try:
             result = task.run(options or Options(*chosen, source=source))
-        except SetupError as error:
-            request.node.user_properties.append((ERROR, str(error)))
+        except KeyboardInterrupt:
             raise
+        except SetupError as error:
+            sent.append((ERROR, str(error)))
+            unrun = crashes.broken(task.id, "SetupError", str(error))
+            sent.append((RESULT, msgspec.json.encode(unrun).decode()))
+            raise
+        except BaseException as error:  # even a skip or an exit: neither is a verdict
+            result = crashes.result_for(task.id, error)
+            if result.failure and result.failure.blame == "hilaws":
+                sent.append((ERROR, result.failure.message))
         if result is None:
             return
-        request.node.user_properties.append((RESULT, msgspec.json.encode(result).decode()))
+        sent.append((RESULT, msgspec.json.encode(result).decode()))
         if result.broken:
             pytest.fail(explain(result), pytrace=False)
         if result.status == "known":
@@ -66,43 +109,81 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
     return run
 
 
+def check_of(report: pytest.TestReport) -> str | None:
+    """The id of the check that an item runs, if it runs one."""
+    if sent := dict(report.user_properties).get(CHECK):
+        return str(sent)
+    if report.when in ("setup", "call", "teardown"):
+        return None
+    # xdist makes the report of a crashed worker from the node's id alone.
+    found = _CHECK_IN_NODE_ID.search(report.nodeid)
+    return found[1] if found else None
+
+
 class Summary:
     """Collects the results, and fails a run whose laws checked nothing."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.option = config.option
-        self.results: list[str] = []
+        self.checks: dict[str, str] = {}  # by node id, as are the results
+        self.results: dict[str, Result] = {}
+        self.whole = True
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.whole = False
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self.whole = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call":
-            self.results += [str(text) for key, text in report.user_properties if key == RESULT]
+        check = self.checks.get(report.nodeid) or check_of(report)
+        if check is None:
+            return
+        import msgspec  # noqa: PLC0415
+
+        from hilaws import crashes  # noqa: PLC0415
+        from hilaws.results import Result  # noqa: PLC0415
+
+        self.checks[report.nodeid] = check
+        text = dict(report.user_properties).get(RESULT)
+        if text and report.when == "call":
+            self.results[report.nodeid] = msgspec.json.decode(str(text), type=Result)
+        elif report.failed and report.when != "teardown":
+            self.results[report.nodeid] = crashes.broken(check, "Crash", report.longreprtext)
 
     def report(self) -> "Report":
         from importlib import metadata  # noqa: PLC0415
 
-        import msgspec  # noqa: PLC0415
+        from hilaws.results import Report, in_order  # noqa: PLC0415
 
-        from hilaws.results import Report, Result, in_order  # noqa: PLC0415
-
-        results = [msgspec.json.decode(text, type=Result) for text in self.results]
         return Report(
             jax=metadata.version("jax"),
             seed=self.option.hilaws_seed,
             profile=self.option.hilaws_profile,
-            results=in_order(results),
+            results=in_order(self.results.values()),
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.results:
-            from hilaws import files  # noqa: PLC0415
+        ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        whole = self.whole and ended and not session.shouldfail
+        if not whole:
+            _remove_old_report(self.option.hilaws_json)
+        if not self.results:
+            return
+        from hilaws import files  # noqa: PLC0415
 
-            report = self.report()
-            if self.option.hilaws_json:
+        report = self.report()
+        # A green report with checks missing would pass for a whole one.
+        if self.option.hilaws_json and (whole or report.failures):
+            try:
                 files.write(self.option.hilaws_json, report.to_json())
-            if not report.ok and session.exitstatus == pytest.ExitCode.OK:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            except SetupError as error:
+                pytest.exit(f"hilaws: {error}", pytest.ExitCode.INTERRUPTED)
+        if not report.ok and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.results:
             from hilaws import explaining  # noqa: PLC0415
 

@@ -6,20 +6,21 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
+import execnet
 import msgspec
 import pytest
 
-from hilaws import jobs, plugin
+from hilaws import cache, crashes, interrupts, jobs, plugin
 from hilaws.errors import SetupError
 from hilaws.results import Failure, Report, Result, in_order
 
 MAX_WORKERS = 8
+MAX_HANG_LINES = 16
 Progress = Callable[[int, int], None]  # how many tasks are done, out of how many
 
 
@@ -29,33 +30,68 @@ def default_workers() -> int:
 
 
 @dataclass(eq=False)
+class _Processes:
+    """xdist asks its workers to stop, which one that hangs in a type's code never hears."""
+
+    gateways: list[execnet.Gateway] = field(default_factory=list)
+
+    def pytest_xdist_newgateway(self, gateway: execnet.Gateway) -> None:
+        self.gateways.append(gateway)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self.kill()
+
+    def pytest_internalerror(self) -> None:
+        self.kill()
+
+    def kill(self) -> None:
+        for gateway in self.gateways:  # execnet has no public way, and a pid may have been reused
+            gateway._io.kill()
+            gateway._io.wait()
+
+
+@dataclass(eq=False)
 class _Listener:
     job: jobs.Job
     timeout: float
     progress: Progress
+    folder: Path
     total: int | None = None
     done: int = 0
     results: list[Result] = field(default_factory=list)
     errors: dict[str, None] = field(default_factory=dict)
     started: dict[str, float] = field(default_factory=dict)
+    ready: set[object] = field(default_factory=set)  # the workers that have their subjects
     interrupted: bool = False
 
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+    def pytest_xdist_node_collection_finished(self, node: object, ids: Sequence[str]) -> None:
+        self.ready.add(node)
         self.total = len(ids)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.total = len(session.items)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self.errors[report.longreprtext] = None
+        if not report.passed:
+            message = "the workers could not start. If JAX imports, and they list the same checks,"
+            self.errors[f"{message} {crashes.OUR_FAULT}\n{report.longreprtext}"] = None
 
-    def pytest_testnodedown(self, error: Any) -> None:
-        if error and self.total is None:
+    def pytest_internalerror(self, excrepr: object) -> None:
+        self.errors[f"{crashes.OUR_FAULT}\n{excrepr}"] = None
+
+    def pytest_testnodedown(self, node: object, error: object) -> None:
+        if not error or node in self.ready:
+            return
+        hang = self.folder / jobs.HANG_FILE
+        if hang.exists() and (stack := hang.read_text(errors="replace")):
+            frames = [line for line in stack.splitlines() if "<frozen importlib" not in line]
+            message = f"importing the subjects ran past the timeout of {self.timeout:g} s"
+            self.errors["\n".join([message, *frames[1:MAX_HANG_LINES]])] = None
+        else:
             self.errors["a worker died while it imported the subjects"] = None
-            pytest.exit("no worker can start")
+        pytest.exit("no worker can start")
 
-    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.interrupted = excinfo.type is KeyboardInterrupt or "keyboard" in str(excinfo.value)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -65,14 +101,17 @@ class _Listener:
         sent = dict(report.user_properties)
         if report.when in ("setup", "teardown") and report.passed:
             return
-        if plugin.RESULT in sent:
-            self.results.append(msgspec.json.decode(str(sent[plugin.RESULT]), type=Result))
-        elif plugin.ERROR in sent:
+        if plugin.ERROR in sent:
             self.errors[str(sent[plugin.ERROR])] = None
-        elif report.skipped:  # pytest's stand-in for a job with no tasks
+        elif plugin.RESULT in sent:
+            self.results.append(msgspec.json.decode(str(sent[plugin.RESULT]), type=Result))
+        elif report.skipped and plugin.CHECK not in sent:  # pytest's stand-in for no tasks
             self.total = 0
             return
-        elif report.failed:
+        elif report.failed and report.when in ("setup", "call", "teardown"):
+            # The plugin sends a result whatever a task raises, so this is from around the task.
+            self.errors[f"{crashes.OUR_FAULT}\n{report.longreprtext}"] = None
+        elif not report.passed:  # a scout passes without a result
             self.results.append(self._lost(report))
         self.done += 1
         self.progress(self.done, self.total or 0)
@@ -81,14 +120,17 @@ class _Listener:
         """The result of a check that sent none."""
         name = report.nodeid.partition("[")[2].removesuffix("]").removesuffix(jobs.SCOUT)
         seconds = time.monotonic() - self.started.get(report.nodeid, time.monotonic())
-        if report.when == "call":
-            error, message = "Crash", report.longreprtext[-2000:]
+        if report.skipped:
+            error, message = "Skipped", f"the check was skipped: {report.longreprtext}"
         elif seconds >= self.timeout - 0.5:
             error, message = "Timeout", f"the check was still running after {self.timeout:g} s"
         else:
             error, message = "Crash", "the check ended its worker process"
+        sources = self.job.sources
+        if name.startswith("control/programs."):
+            sources = ["control"]
         options = "--law", name, "--seed", str(self.job.seed), "--profile", self.job.profile
-        hook = f"hilaws check {shlex.join([*self.job.sources, *options])} -n 0, in a debugger"
+        hook = f"hilaws check {shlex.join([*sources, *options])} -n 0, in a debugger"
         return Result(name, "failed", failure=Failure(error, message, blame="unknown", hook=hook))
 
 
@@ -111,18 +153,27 @@ def run(
     ]
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # those are for the user's own tests
         os.environ.pop(name, None)
-    listener = _Listener(job, timeout, progress)
+    os.environ.update(jobs.CPU_ONLY)
+    os.environ[cache.VARIABLE] = str(cache.cache_dir())  # so that workers share a stand-in too
+    job = replace(job, import_timeout=timeout if workers else 0)
     with TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
-        os.environ[jobs.VARIABLE] = str(Path(folder, "job.json"))
-        Path(folder, "job.json").write_bytes(msgspec.json.encode(job))
-        status = pytest.main(arguments, [listener])
+        os.environ[jobs.VARIABLE] = folder
+        Path(folder, jobs.JOB_FILE).write_bytes(msgspec.json.encode(job))
+        listener, processes = _Listener(job, timeout, progress, Path(folder)), _Processes()
+        with interrupts.on_termination():
+            try:
+                status = pytest.main(arguments, [listener, processes])
+            finally:
+                processes.kill()
     if listener.interrupted:
         raise KeyboardInterrupt
     results = in_order(listener.results)
     stopped = job.fail_fast and any(result.broken for result in results)
     unfinished = listener.done != listener.total and not stopped
     if not listener.errors and (unfinished or status > pytest.ExitCode.INTERRUPTED):
-        raise SetupError(f"the run did not finish:\n{output.getvalue()[-4000:]}")
+        raise SetupError(
+            f"the run did not finish; {crashes.OUR_FAULT}\n{output.getvalue()[-4000:]}"
+        )
     version = metadata.version("jax")
     report = Report(
         jax=version,

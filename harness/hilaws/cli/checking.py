@@ -69,8 +69,10 @@ def deliver(report: Report, args: Namespace) -> int:
 
 
 def replay(args: Namespace) -> int:
-    from hilaws import api, loading  # noqa: PLC0415  (these import JAX)
+    from hilaws import api, devices, loading  # noqa: PLC0415  (these import JAX)
 
+    devices.dedicate()
+    devices.require_devices()  # before a subject's module can ask for an accelerator
     subjects = loading.load(args.subject) if args.subject else None
     report = api.replay(args.case, subjects, failures=Path(".hilaws/failures"), raises=False)
     terminal.show(report, tables=False)
