@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hilaws import merging, observations, records
-from hilaws.errors import SetupError
+from hilaws import observations
+from hilaws.cases import Case
 from hilaws.results import Failure
 from hilaws.upgrade import changes, rendering
 from hilaws.upgrade.reports import Change
@@ -39,6 +39,92 @@ def test_a_regression_counts_even_inside_a_check_that_was_known_already(tmp_path
     assert kinds(compared(new, new)) == ([], 0)
 
 
+WRONG = Failure("Mismatch", "3 is not 2", blame="jax", ledger="a limit")
+STEADY = result({"a": True}, check="mine/vmap.steady/op")
+STATES = {
+    "passed": lambda key: [result({key: True})],
+    "known": lambda key: [result({key: False}, "known", known=(LIMIT,))],
+    "known-wrong": lambda key: [result({key: False}, "known", known=(WRONG,))],
+    "raises": lambda key: [result({key: False}, "failed", failure=replace(LIMIT, ledger=""))],
+    "wrong": lambda key: [result({key: False}, "failed", failure=replace(WRONG, ledger=""))],
+    "undeclared": lambda key: [result({}, "undeclared", reason="no hook")],
+    "inconclusive": lambda key: [result({}, "inconclusive", reason="no example")],
+    "missing": lambda key: [],
+}
+WORSE = {
+    "passed": "known known-wrong raises wrong undeclared inconclusive missing",
+    "known": "known-wrong raises wrong undeclared inconclusive missing",
+    "known-wrong": "raises wrong undeclared inconclusive missing",
+    "raises": "known-wrong wrong undeclared inconclusive missing",
+    "wrong": "undeclared inconclusive missing",
+    "undeclared": "known-wrong raises wrong inconclusive missing",
+    "inconclusive": "known-wrong raises wrong missing",
+    "missing": "known-wrong raises wrong inconclusive",
+}
+
+
+@pytest.mark.parametrize("key", ["a", "another"])
+@pytest.mark.parametrize("before", STATES)
+def test_a_check_that_gets_worse_is_named_whichever_cases_ran(tmp_path, before, key):
+    old = run(tmp_path, "1", STEADY, *STATES[before]("a"))
+    for after, state in STATES.items():
+        comparison = compared(old, run(tmp_path, "2", STEADY, *state(key)))
+        worse = after in WORSE[before].split()
+        assert comparison.status == int(worse), after
+        for render in (rendering.text, rendering.markdown, rendering.html):
+            assert (f"{CHECK}: was " in render(comparison)) == worse, after
+
+
+def test_a_smaller_share_of_other_cases_passing_is_worse(tmp_path):
+    old = run(tmp_path, "1", result({"a": True, "b": True, "c": False}, "known", known=(LIMIT,)))
+    new = run(tmp_path, "2", result({"x": True, "y": False, "z": False}, "known", known=(LIMIT,)))
+    assert (compared(old, new).status, compared(new, old).status) == (1, 0)
+
+
+def test_a_second_case_that_turns_from_raising_to_wrong_is_worse(tmp_path):
+    first, second = (Case(CHECK, {"n": n}) for n in (1, 2))
+    old, new = (
+        run(tmp_path, name, result({"a": False, "b": False}, "known", known=known))
+        for name, known in [
+            ("1", (replace(WRONG, case=first), replace(LIMIT, case=second))),
+            ("2", (replace(WRONG, case=first), replace(WRONG, case=second))),
+        ]
+    )
+    assert [change.failure.case for change in compared(old, new).changes] == [second]
+
+
+def test_a_subject_that_is_gone_is_one_cause(tmp_path):
+    others = [result({"a": True}, check=f"other/vmap.nests/{op}") for op in "fg"]
+    comparison = compared(run(tmp_path, "1", STEADY, *others), run(tmp_path, "2", STEADY))
+    assert [[c.id for c in group] for group in comparison.groups()] == [[r.id for r in others]]
+    assert comparison.status == 1
+
+
+def test_a_crash_of_hilaws_s_own_is_no_regression_and_no_verdict(tmp_path):
+    crash = result({"a": False}, "failed", failure=Failure("KeyError", "x", blame="hilaws"))
+    good, crashed = run(tmp_path, "1", result({"a": True})), run(tmp_path, "2", crash)
+    assert kinds(compared(good, crashed)) == kinds(compared(crashed, good)) == ([], 2)
+    assert f"hilaws itself crashed in {CHECK}" in compared(good, crashed).verdict
+
+
+def test_a_release_that_was_held_back_is_not_safe(tmp_path):
+    old = run(tmp_path, "1", STEADY)
+    comparison = compared(old, run(tmp_path, "2", STEADY, held_back="held back from 3 by Python"))
+    assert (comparison.status, "from 3 by Python" in comparison.verdict) == (2, True)
+
+
+def test_a_replay_shows_only_the_changes_that_it_has(tmp_path):
+    def known(a, b):
+        return result({"a": a, "b": b}, "known", known=(LIMIT,))
+
+    old = run(tmp_path, "1", STEADY, known(True, True))
+    found = changes.between(old, run(tmp_path, "3", STEADY, known(False, True)))
+    assert changes.shown_again(found, old, run(tmp_path, "2", known(False, True))) == found
+    assert changes.shown_again(found, old, run(tmp_path, "2", known(True, True))) == []
+    assert changes.shown_again(found, old, run(tmp_path, "2", known(True, False))) == []
+    assert changes.shown_again(found, old, run(tmp_path, "2", state="unknown")) is None
+
+
 def test_a_fix_names_the_entries_that_can_go(tmp_path):
     old = run(tmp_path, "1", result({"a": False}, "known", known=(LIMIT,)))
     (change,) = compared(old, run(tmp_path, "2", result({"a": True}))).changes
@@ -50,7 +136,7 @@ def test_a_side_that_crashed_or_checked_nothing_is_never_safe(tmp_path):
     crashed = run(tmp_path, "2", result({}, "failed", failure=Failure("Crash", "ended")))
     empty, unknown = run(tmp_path, "3"), run(tmp_path, "4", state="unknown", problem="no wheel")
     pairs = [(good, crashed), (crashed, crashed), (good, empty), (empty, good), (good, unknown)]
-    assert [compared(*pair).status for pair in pairs] == [1, 2, 2, 2, 2]
+    assert [compared(*pair).status for pair in pairs] == [1, 2, 1, 2, 2]
     unjudged = run(tmp_path, "5", result({"a": True}, "inconclusive"))
     assert compared(unjudged, unjudged).status == 2
 
@@ -130,19 +216,6 @@ def test_error_text_stays_text(tmp_path):
         assert "&lt;script&gt;" in page
         assert "<script" not in page
         assert 'href="javascript' not in page
-
-
-def test_shards_of_a_comparison_merge_and_those_of_another_run_do_not(tmp_path):
-    whole = hostile(tmp_path)
-    for i in (0, 1):
-        sides = [replace(side, results=side.results[i::2]) for side in whole.sides]
-        shard = replace(whole, shard=(i + 1, 2), sides=sides, changes=whole.changes * i)
-        (tmp_path / f"{i}.json").write_text(records.to_json(shard))
-    merged = merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
-    assert (merged.verdict, merged.changes) == (whole.verdict, whole.changes)
-    (tmp_path / "1.json").write_text(records.to_json(replace(shard, seed=7)))
-    with pytest.raises(SetupError, match="seed 7, but"):
-        merging.merge([tmp_path / "0.json", tmp_path / "1.json"])
 
 
 @pytest.mark.parametrize(

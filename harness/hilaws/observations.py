@@ -1,14 +1,41 @@
-"""What a check computed, kept so that two releases can be compared bit by bit."""
+"""What a check computed, and on which JAX, kept so that releases can be compared bit by bit."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
+
+from hilaws import files
 
 TEXT = "text"
 MAX_VALUES = 2048  # for each case
+PACKAGES = ("jax", "jaxlib")
+
+
+@dataclass(frozen=True)
+class Imported:
+    name: str
+    version: str
+    file: str
+
+
+def imported() -> list[Imported]:
+    """The jax and jaxlib of this process, by their own account and not by package metadata."""
+    return [
+        Imported(name, import_module(f"{name}.version").__version__, str(module.__file__))
+        for name, module in zip(PACKAGES, map(import_module, PACKAGES))
+    ]
+
+
+def imported_by_workers(folder: Path) -> list[Imported]:
+    notes = (path.read_bytes() for path in sorted(folder.glob("*.imported")))
+    return [module for note in notes for module in msgspec.json.decode(note, type=list[Imported])]
 
 
 def ordinals(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -33,6 +60,7 @@ def _path(folder: Path, check_id: str) -> Path:
 
 
 def save(folder: Path, check_id: str, observed: dict[str, Any]) -> None:
+    files.write(folder / f"{os.getpid()}.imported", msgspec.json.encode(imported()))
     if observed:
         np.savez(_path(folder, check_id), **observed)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import socket
 import subprocess
 from importlib import metadata, util
@@ -12,7 +13,7 @@ import pytest
 from packaging.version import Version
 from uv import find_uv_bin
 
-from .. import commands
+from .. import commands, indexes, processes
 from ..test_guide import FILES
 
 PYPROJECT = """
@@ -150,3 +151,101 @@ def test_latest_is_named_by_its_version(tmp_path):
     old, new = json.loads((tmp_path / "report.json").read_text())["sides"]
     assert (new["name"], new["state"]) == ("latest", "checked")
     assert Version(new["jax"]) >= Version(old["jax"])
+
+
+MODEL = "--law", "matches_the_model", "-n", "1"
+
+
+def changing(folder, edit):
+    """A subject with the ops box and double, which `edit` changes from JAX 0.12.2 on."""
+    source = commands.declare(folder)
+    with (folder / "mine.py").open("a") as file:
+        file.write("\nimport jax\nfrom dataclasses import replace\n")
+        file.write(f"if jax.__version_info__ >= (0, 12, 2):\n    {edit}\n")
+    return source
+
+
+def test_a_project_s_overrides_do_not_choose_the_release(tmp_path):
+    (tmp_path / "old.txt").write_text("jax==0.12.1")
+    (tmp_path / "pyproject.toml").write_text(
+        '[project]\nname = "mine"\nversion = "1"\ndependencies = ["jax"]\n'
+        '[tool.uv]\noverride-dependencies = ["jax==0.12.1"]\n'
+        'constraint-dependencies = ["jaxlib<0.12.2"]\nsources.jax.path = "fork"\n'
+    )
+    checkout(tmp_path / "fork")
+    source = changing(tmp_path, "unbox = lambda value, f=unbox: 2 * f(value)")
+    status, changes = upgrade(tmp_path, "0.12.1", "0.12.2", source, *MODEL, UV_OVERRIDE="old.txt")
+    assert (status, [c["after"] for c in changes]) == (1, ["failed (wrong answer)"])
+
+
+@pytest.mark.parametrize("package", ["jax", "jaxlib"])
+@pytest.mark.parametrize("where", ["src", "elsewhere"])
+def test_a_jax_that_shadows_the_release_is_refused(tmp_path, package, where):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / where).mkdir()
+    (tmp_path / where / package).symlink_to(Path(util.find_spec(package).origin).parent)
+    arguments = "upgrade", "0.12.1", "0.12.2", "control", *MODEL
+    done = commands.hilaws(tmp_path, *arguments, PYTHONPATH=str(tmp_path / "elsewhere"))
+    assert done.returncode == 2
+    assert f"{package} is imported from {tmp_path / where / package}" in done.stderr
+
+
+def test_a_worker_that_ran_on_another_jax_is_noticed(tmp_path):
+    edit = "jax.version.__version__ = '0.12.1' if 'PYTEST_XDIST_WORKER' in os.environ else '0.12.2'"
+    done = commands.hilaws(
+        tmp_path, "upgrade", "0.12.1", "0.12.2", changing(tmp_path, edit), *MODEL
+    )
+    assert done.returncode == 2
+    assert "jax 0.12.1 was imported, but 0.12.2 was asked for" in done.stdout
+
+
+def test_shards_find_the_check_that_is_gone_and_no_other(tmp_path):
+    edit = "SUBJECT = replace(SUBJECT, ops=SUBJECT.ops[1:])"
+    arguments = "upgrade", "0.12.1", "0.12.2", changing(tmp_path, edit), *MODEL
+    statuses = [
+        commands.hilaws(tmp_path, *arguments, "--shard", f"{i}/2", "--json", i).returncode
+        for i in "12"
+    ]
+    assert sorted(statuses) == [0, 1]
+    assert commands.hilaws(tmp_path, "merge", "1", "2", "--json", "all").returncode == 1
+    (change,) = json.loads((tmp_path / "all").read_text())["changes"]
+    assert (change["id"], change["after"]) == ("mine/invariants.matches_the_model/box", "missing")
+
+
+def test_the_only_check_selected_can_go_and_is_dated(tmp_path):
+    source = changing(tmp_path, "SUBJECT = replace(SUBJECT, ops=SUBJECT.ops[:1])")
+    arguments = "0.12.0.1", "0.12.2", source, "-n", "1", "--law"
+    status, (change,) = upgrade(tmp_path, *arguments, "matches_the_model/double")
+    assert (status, change["after"], change["first_release"]) == (1, "missing", "0.12.2")
+    done = commands.hilaws(tmp_path, "upgrade", *arguments, "matches_the_model/triple")
+    assert (done.returncode, "no check matches" in done.stderr) == (2, True)
+
+
+def test_latest_is_not_safe_when_a_cutoff_holds_it_back(tmp_path):
+    (tmp_path / "uv.toml").write_text('exclude-newer-package = { jax = "2026-06-01" }')
+    arguments = "upgrade", "latest", "latest", commands.declare(tmp_path), *MODEL
+    done = commands.hilaws(tmp_path, *arguments)
+    assert (done.returncode, "by uv's exclude-newer" in done.stdout) == (2, True)
+
+
+def test_a_dependency_s_password_reaches_no_report(tmp_path):
+    indexes.publish(tmp_path / "index", "private", "1")
+    reports = "--json", "r.json", "--markdown", "r.md", "--html", "r.html"
+    with indexes.served(tmp_path / "index") as address:
+        url = f"http://me:hunter2@{address}/private/private-1-py3-none-any.whl?key=hunter2"
+        arguments = "0.12.2", "0.12.2", commands.declare(tmp_path), "--with", f"private @ {url}"
+        done = commands.hilaws(tmp_path, "upgrade", *arguments, *MODEL, *reports)
+    assert done.returncode == 0, done.stderr
+    written = "".join(path.read_text() for path in tmp_path.glob("r.*"))
+    assert "private-1-py3" in written
+    assert "hunter2" not in written + done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_workers_end_with_the_command(tmp_path, number):
+    body = f"(exec({processes.HOLD!r}), unbox(value))[1]"
+    arguments = "upgrade", "0.12.2", "0.12.2", commands.declare(tmp_path, body), *MODEL
+    with subprocess.Popen([*commands.HILAWS, *arguments], cwd=tmp_path) as process:
+        processes.wait_until_held(tmp_path, process)
+        process.send_signal(number)
+    assert processes.is_released(tmp_path)

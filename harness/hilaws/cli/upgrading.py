@@ -2,7 +2,8 @@
 
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -12,15 +13,25 @@ from hilaws.cli import checking
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
 from hilaws.results import Report
-from hilaws.upgrade import comparisons, environments, rendering, uv
+from hilaws.upgrade import comparisons, credentials, environments, rendering, uv
 from hilaws.upgrade.comparisons import Runner
 from hilaws.upgrade.reports import Comparison
 
 
+@contextmanager
+def _redacting_errors() -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        raise SetupError(credentials.redacted(str(error))) from None
+
+
+@_redacting_errors()
 def upgrade(args: Namespace) -> int:
     return _compare(args, lambda runner: comparisons.upgrade(runner, args.old, args.new))
 
 
+@_redacting_errors()
 def matrix(args: Namespace) -> int:
     try:
         wanted = SpecifierSet(args.range)
@@ -29,6 +40,7 @@ def matrix(args: Namespace) -> int:
     return _compare(args, lambda runner: comparisons.matrix(runner, wanted))
 
 
+@_redacting_errors()
 def merge(args: Namespace) -> int:
     report = merging.merge(args.reports)
     if not isinstance(report, Report):
@@ -49,6 +61,7 @@ def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
 
 
 def _report(args: Namespace, comparison: Comparison) -> int:
+    comparison = credentials.redacted_record(comparison)
     formats: dict[str, Callable[[Comparison], str]] = {
         "json": records.to_json,
         "markdown": rendering.markdown,

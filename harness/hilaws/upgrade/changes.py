@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hilaws import explaining, observations
-from hilaws.results import Result
-from hilaws.upgrade import api_changes
+from hilaws.results import Failure, Result
+from hilaws.upgrade import api_changes, worsening
 from hilaws.upgrade.reports import Change, Side
 
 
@@ -19,6 +19,7 @@ from hilaws.upgrade.reports import Change, Side
 class Run:
     side: Side
     folder: Path  # of its observations
+    unmatched: tuple[str, ...] = ()  # the patterns that select no check on this release
 
 
 def between(old: Run, new: Run) -> list[Change]:
@@ -29,14 +30,71 @@ def between(old: Run, new: Run) -> list[Change]:
         summary = f"the subject no longer imports: {what or b.problem}"
         diff = api_changes.diff(a.api, b.api)
         return [change(symbol, "api", cause=symbol, summary=summary, diff=diff, advice=b.problem)]
-    before = {result.id: result for result in a.results}
+    if (a.state, b.state) != ("checked", "checked"):
+        return []
+    before, after = ({result.id: result for result in side.results} for side in (a, b))
     still_known = {failure.ledger for result in b.results for failure in result.known}
     found: list[Change] = []
-    for result in b.results:
-        if result.id in before:
-            pair = _Pair(before[result.id], result, old, new, partial(change, result.id))
-            found += [*pair.regression(), *pair.fixed(still_known), *pair.numeric(), *pair.text()]
+    for check in after | before:
+        then, now = before.get(check), after.get(check)
+        if not _comparable(then, now):
+            continue
+        differences: list[Change] = []
+        if then and now:
+            pair = _Pair(then, now, old, new, partial(change, check))
+            differences = [*pair.fixed(still_known), *pair.numeric(), *pair.text()]
+        if worsening.is_worse(then, now) and not _explained(now, differences):
+            regression = change(check, "regression", cause="", summary="")
+            found.append(_described(regression, then, now, a, b))
+        found += differences
     return found
+
+
+def _comparable(before: Result | None, after: Result | None) -> bool:
+    """A check that crashed in these ways puts its side in doubt, and says nothing of JAX."""
+    if worsening.is_harness_crash(before) or worsening.is_harness_crash(after):
+        return False
+    if worsening.is_lost(before):
+        return False
+    # A ledger's audit fails when a failure is fixed. The check that it is about has the news.
+    return not any(result and result.family == "ledger" for result in (before, after))
+
+
+def _explained(after: Result | None, differences: list[Change]) -> bool:
+    """Whether the difference in a golden's text is the whole story of its check."""
+    kinds = {change.kind for change in differences}
+    only_text = after is not None and all(
+        failure.error == "TextMismatch" for failure in worsening.failures(after)
+    )
+    return "regression" in kinds or ("text" in kinds and only_text)
+
+
+def _described(
+    change: Change, before: Result | None, after: Result | None, old: Side, new: Side
+) -> Change:
+    """A regression, with what became of its check and the failure that shows it."""
+    subject = change.id.partition("/")[0]
+    change = replace(change, before=worsening.described(before), after=worsening.described(after))
+    if after is None:
+        if any(result.subject == subject for result in new.results):
+            summary = f"{subject}: some checks are gone"
+        else:
+            summary = f"{subject}: every check of it in this run is gone"
+        return replace(change, cause=f"{subject}: gone", summary=summary)
+    failing = tuple(key for key, passed in after.outcomes.items() if not passed)
+    change = replace(change, cases=worsening.cases(before, after, True, False) or failing)
+    if failure := worsening.new_wrong_answer(before, after) or _newest_failure(before, after):
+        return with_failure(change, failure, old, new)
+    summary = f"{subject}: no longer checked: {after.reason or 'some cases are ruled out'}"
+    return replace(change, cause=summary, summary=summary, program=after.program)
+
+
+def _newest_failure(before: Result | None, after: Result) -> Failure | None:
+    """One of the check's failures, for choice one that it didn't have before."""
+    earlier = {(f.error, f.ledger) for f in worsening.failures(before)}
+    return min(
+        worsening.failures(after), key=lambda f: (f.error, f.ledger) in earlier, default=None
+    )
 
 
 @dataclass(frozen=True)
@@ -48,9 +106,7 @@ class _Pair:
     change: Callable[..., Change]
 
     def _cases(self, then: bool, now: bool) -> tuple[str, ...]:
-        """The cases with these outcomes. A check that `passed` or `known` on both can have some."""
-        outcomes = self.after.outcomes.items()
-        return tuple(k for k, ok in outcomes if (self.before.outcomes.get(k), ok) == (then, now))
+        return worsening.cases(self.before, self.after, then, now)
 
     def _observed(self) -> list[dict[str, Any]]:
         return [observations.load(run.folder, self.after.id) for run in (self.old, self.new)]
@@ -59,26 +115,13 @@ class _Pair:
     def _is_golden(self) -> bool:
         return all(observations.TEXT in found for found in self._observed())
 
-    def regression(self) -> Iterator[Change]:
-        cases = self._cases(True, False)
-        lost = self.after.broken and not self.before.broken and not self.after.outcomes
-        unjudged = (self.before.status, self.after.status) == ("passed", "inconclusive")
-        if (
-            (cases and not self._is_golden) or lost or unjudged
-        ) and "/ledger." not in self.after.id:
-            change = self.change(
-                "regression", cause=self.after.id, summary=self.after.reason, cases=cases
-            )
-            yield with_failure(change, self.after, self.old.side, self.new.side)
-
     def fixed(self, still_known: set[str]) -> Iterator[Change]:
-        if (cases := self._cases(False, True)) and not self._is_golden:
-            failure = self.before.failure or next(iter(self.before.known), None)
-            reason = (
-                (failure.ledger or f"{failure.error}: {failure.message}")
-                if failure
-                else "JAX could not run it"
-            )
+        cases, failures = self._cases(False, True), worsening.failures(self.before)
+        if (cases or (failures and self.after.status == "passed")) and not self._is_golden:
+            if failures:
+                reason = failures[0].ledger or f"{failures[0].error}: {failures[0].message}"
+            else:
+                reason = "JAX could not run it"
             gone = sorted({f.ledger for f in self.before.known} - still_known)
             yield self.change(
                 "fixed",
@@ -132,13 +175,10 @@ class _Pair:
                 yield self.change("regression", cause=self.after.id, summary=summary, diff=diff)
 
 
-def with_failure(change: Change, result: Result, old: Side, new: Side) -> Change:
+def with_failure(change: Change, failure: Failure, old: Side, new: Side) -> Change:
     """A regression with the failure that shows it. It is an `api` change if that names one."""
-    failure = result.failure or next(iter(result.known), None)
-    if failure is None:
-        return replace(change, program=result.program)
     problem = f"{failure.error}: {failure.message}"
-    subject = result.id.partition("/")[0]
+    subject = change.id.partition("/")[0]
     cause = f"{failure.error} at {failure.place}" if failure.place else f"{subject}: {failure.hook}"
     change = replace(
         change,
@@ -155,6 +195,23 @@ def with_failure(change: Change, result: Result, old: Side, new: Side) -> Change
         diff = api_changes.diff(old.api, new.api)
         return replace(change, kind="api", cause=named[0], summary=named[1], diff=diff)
     return change
+
+
+def shown_again(changes: Sequence[Change], old: Run, replay: Run) -> list[Change] | None:
+    """Those of `changes` that a replay of their checks shows. None if it can't tell."""
+    if replay.side.state == "unknown" or any(map(worsening.is_harness_crash, replay.side.results)):
+        return None
+    found = {(change.id, change.kind): change for change in between(old, replay)}
+    planned = {result.id: result.outcomes.keys() for result in replay.side.results}
+
+    def shown(change: Change) -> bool:
+        if (again := found.get((change.id, change.kind))) is None:
+            return False
+        # Where the same cases ran, a change in some other case of the check is another change.
+        shared = set(change.cases).intersection(planned.get(change.id, ()))
+        return not shared or not again.cases or not shared.isdisjoint(again.cases)
+
+    return list(filter(shown, changes))
 
 
 def first_releases(

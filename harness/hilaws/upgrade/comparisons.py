@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,10 +14,10 @@ from packaging.version import Version
 from hilaws import files
 from hilaws.errors import SetupError
 from hilaws.jobs import Job
-from hilaws.upgrade import changes, environments, uv
+from hilaws.upgrade import changes, children, credentials, environments, uv, worsening
 from hilaws.upgrade.changes import Run
 from hilaws.upgrade.environments import Builder, Environment
-from hilaws.upgrade.probe import Request
+from hilaws.upgrade.probe import Answer, Request
 from hilaws.upgrade.reports import Change, Comparison, Side
 
 
@@ -34,22 +33,30 @@ class Runner:
 
     def environment(self, name: str) -> Environment:
         if name not in self.built:
-            print(f"preparing JAX {name}", file=sys.stderr)
+            shown = credentials.abridged(name)
+            print(f"preparing JAX {shown}", file=sys.stderr)
             try:
                 self.built[name] = self.builder.build(environments.requirement_for(name))
             except SetupError as error:
-                raise SetupError(f"cannot install JAX {name}: {error}") from error
+                raise SetupError(f"cannot install JAX {shown}: {error}") from error
         return self.built[name]
 
     def run(self, name: str, job: Job | None = None, doing: str = "checking") -> Run:
         self.runs += 1
-        folder = self.scratch / str(self.runs)
+        folder, shown = self.scratch / str(self.runs), credentials.abridged(name)
         try:
             environment = self.environment(name)
         except SetupError as error:
-            return Run(Side(name, "unknown", str(error)), folder)
-        job = replace(job or self.job, record=str(folder))
-        request = Request(name, f"{doing} on {name}", job, self.workers, self.timeout)
+            return Run(Side(shown, "unknown", str(error)), folder)
+        request = Request(
+            name=shown,
+            label=f"{doing} on {shown}",
+            job=replace(job or self.job, record=str(folder)),
+            workers=self.workers,
+            timeout=self.timeout,
+            versions=environment.versions,
+            parent=os.getpid(),
+        )
         files.write(folder / "request", msgspec.json.encode(request))
         command: list[str | Path] = [
             environment.python,
@@ -59,38 +66,37 @@ class Runner:
             folder / "request",
             folder / "answer",
         ]
-        with subprocess.Popen(command, env=os.environ | environment.variables) as process:
-            try:
-                status = process.wait()
-            finally:
-                process.terminate()
+        status = children.run(command, os.environ | environment.variables).returncode
         if status or not (folder / "answer").exists():
-            return Run(Side(name, "unknown", f"the run ended with status {status}"), folder)
-        side = msgspec.json.decode((folder / "answer").read_bytes(), type=Side)
-        return Run(replace(side, packages=environment.pins), folder)
+            return Run(Side(shown, "unknown", f"the run ended with status {status}"), folder)
+        answer = msgspec.json.decode((folder / "answer").read_bytes(), type=Answer)
+        packages = list(map(credentials.abridged, environment.pins))
+        side = replace(answer.side, packages=packages, held_back=environment.held_back)
+        return Run(side, folder, answer.unmatched)
 
-    def only(self, found: Sequence[Change]) -> Job:
-        """The job, narrowed to the cases that changed."""
-        only: dict[str, list[str]] = {}
-        for change in found:
-            only.setdefault(change.id, []).extend(change.cases)
-        return replace(self.job, only=only, shard=(1, 1), shrink=False)
+    def replay(self, name: str, found: Sequence[Change]) -> Run:
+        """Run the checks that changed. Each runs whole, as its status depends on every case."""
+        only: dict[str, list[str]] = {change.id: [] for change in found}
+        return self.run(name, replace(self.job, only=only, shard=(1, 1)), "replaying")
 
-    def with_evidence(self, found: list[Change], old: Run, new: Run) -> list[Change]:
+    def with_evidence(self, found: list[Change], old: Run, new: Run, name: str) -> list[Change]:
         """Shrink the regressions, and save their scripts, even where a ledger knows of them."""
         regressions = [change for change in found if change.failure and change.cases]
         if not regressions:
             return found
-        job = replace(self.only(regressions), ledgers=False, shrink=True)
-        results = {
-            r.id: r for r in self.run(new.side.name, job, "shrinking").side.results if r.failure
-        }
+        only = {change.id: list(change.cases) for change in regressions}
+        job = replace(self.job, only=only, shard=(1, 1), ledgers=False, shrink=True)
+        shrunk = {r.id: r.failure for r in self.run(name, job, "shrinking").side.results}
 
         def completed(change: Change) -> Change:
-            if change not in regressions or change.id not in results:
+            failure = shrunk.get(change.id)
+            if change not in regressions or failure is None or change.failure is None:
                 return change
-            change = changes.with_failure(change, results[change.id], old.side, new.side)
-            script = Path(change.failure.script_file if change.failure else "")
+            # Without ledgers the check can stop at an exception, short of the wrong answer.
+            if worsening.is_wrong_answer(change.failure) and not worsening.is_wrong_answer(failure):
+                return change
+            change = changes.with_failure(change, failure, old.side, new.side)
+            script = Path(failure.script_file)
             return replace(change, script=files.read_text(script) if script.is_file() else "")
 
         return list(map(completed, found))
@@ -102,7 +108,13 @@ class Runner:
         ]
         job = self.job
         return Comparison(
-            seed=job.seed, profile=job.profile, shard=job.shard, changes=found, sides=sides
+            seed=job.seed,
+            profile=job.profile,
+            shard=job.shard,
+            subjects=tuple(job.sources),
+            laws=tuple(job.patterns),
+            changes=found,
+            sides=sides,
         ).concluded()
 
 
@@ -111,24 +123,29 @@ def upgrade(runner: Runner, old_name: str, new_name: str) -> Comparison:
         runner.environment(name)
     old = runner.run(old_name)
     if old.side.state != "checked":
-        raise SetupError(f"cannot check on JAX {old_name}: {old.side.problem}")
+        raise SetupError(f"cannot check on JAX {old.side.name}: {old.side.problem}")
+    _require_matches([old])
     new = runner.run(new_name)
     found = changes.between(old, new)
 
     def shown_by(release: str, left: list[Change]) -> list[Change] | None:
-        run = runner.run(release, runner.only(left), "replaying")
-        if run.side.state == "unknown":
-            return None
-        shown = {(change.id, change.kind) for change in changes.between(old, run)}
+        run = runner.replay(release, left)
         if run.side.state == "unimportable" and new.side.state != "unimportable":
             return None
-        return [change for change in left if (change.id, change.kind) in shown]
+        return changes.shown_again(left, old, run)
 
     if found:
         found = changes.first_releases(
             found, _releases_between(runner, old.side, new.side), shown_by
         )
-    return runner.report([old, new], runner.with_evidence(found, old, new))
+    return runner.report([old, new], runner.with_evidence(found, old, new, new_name))
+
+
+def _require_matches(runs: Sequence[Run]) -> None:
+    """A pattern may stop matching, as a check can go away. One that never matched is a typo."""
+    unmatched = [set(run.unmatched) for run in runs if run.side.state == "checked"]
+    if typos := set.intersection(*unmatched):
+        raise SetupError(f"no check matches {min(typos)!r}; `hilaws laws` lists the laws")
 
 
 def _releases_between(runner: Runner, old: Side, new: Side) -> list[str]:
@@ -149,9 +166,10 @@ def matrix(runner: Runner, wanted: SpecifierSet) -> Comparison:
     runs = [runner.run(name) for name in reversed(names)][::-1]
     if not any(run.side.state == "checked" for run in runs):
         raise SetupError(f"cannot check on any release; on {names[-1]}: {runs[-1].side.problem}")
+    _require_matches(runs)
     found: list[Change] = []
     known = [i for i, run in enumerate(runs) if run.side.state != "unknown"]
     for i, j in itertools.pairwise(known):
-        step = runner.with_evidence(changes.between(runs[i], runs[j]), runs[i], runs[j])
+        step = runner.with_evidence(changes.between(runs[i], runs[j]), runs[i], runs[j], names[j])
         found += [replace(change, unknown_releases=tuple(names[i + 1 : j])) for change in step]
     return runner.report(runs, found)

@@ -16,10 +16,10 @@ from packaging.version import InvalidVersion, Version
 from hilaws import files, project
 from hilaws.cache import cache_dir
 from hilaws.errors import SetupError
-from hilaws.upgrade import uv
+from hilaws.upgrade import credentials, newest, uv
+from hilaws.upgrade.uv_settings import JAX, OVERRIDES, name_of
 
 KEEP_DAYS = 30
-JAX = ("jax", "jaxlib")
 # The comparison itself runs outside the environments.
 NOT_NEEDED = ("jax", "uv", "filelock", "jinja2")
 
@@ -38,7 +38,14 @@ def requirement_for(side: str) -> str:
             return side
     except InvalidRequirement:
         pass
-    raise SetupError(f"{side!r} is no version, file, folder or requirement on jax")
+    shown = credentials.abridged(side)
+    raise SetupError(f"{shown!r} is no version, file, folder or requirement on jax")
+
+
+def _versions(pins: Sequence[str]) -> dict[str, str]:
+    """Those of jax and jaxlib. One that comes from a file or a URL has none."""
+    parts = (pin.partition("==") for pin in pins)
+    return {name: version for name, _, version in parts if name in JAX}
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Environment:
     python: Path
     pins: list[str]
     variables: dict[str, str]
+    versions: dict[str, str]
+    held_back: str
 
 
 @dataclass
@@ -60,7 +69,7 @@ class Builder:
         installed = (
             f"{d.name.lower().replace('_', '-')}=={d.version}" for d in metadata.distributions()
         )
-        self.preferred = {uv.name_of(pin): pin for pin in installed}
+        self.preferred = {name_of(pin): pin for pin in installed}
         self.pyproject = project.pyproject()
         self.table = files.read_toml(self.pyproject) if self.pyproject else {}
         if self.table.get("project", {}).get("name") == "hilaws":  # which is on the path already
@@ -70,8 +79,8 @@ class Builder:
         own = [
             r for r in metadata.requires("hilaws") or () if Requirement(r).name not in NOT_NEEDED
         ]
-        found = uv.resolve(self.interpreter, [requirement])
-        jax = [pin for pin in found if uv.name_of(pin) in JAX]
+        found = uv.resolve(self.interpreter, [requirement], without=OVERRIDES)
+        jax = [pin for pin in found if name_of(pin) in JAX]
         theirs = [self.pyproject] if self.pyproject and "project" in self.table else []
         pins = uv.resolve(
             self.interpreter,
@@ -81,11 +90,16 @@ class Builder:
             overrides=[*jax, "hilaws; sys_platform == 'none'"],
             preferred=list(self.preferred.values()),
         )
-        self.preferred |= {uv.name_of(pin): pin for pin in pins}
+        if replaced := [pin for pin in jax if pin not in pins]:
+            raise SetupError(f"the project replaces {credentials.abridged(replaced[0])}")
+        self.preferred |= {name_of(pin): pin for pin in pins}
         return pins
 
     def build(self, requirement: str) -> Environment:
         pins = self._pins(requirement)
+        versions = _versions(pins)
+        release = Version(versions["jax"]) if "jax" in versions else None
+        held_back = newest.held_back(self.interpreter, requirement, release)
         root = self.pyproject.parent if self.pyproject and "build-system" in self.table else None
         key = os.path.realpath(self.interpreter), pins, root
         folder = cache_dir() / "environments" / _digest(key)
@@ -115,7 +129,7 @@ class Builder:
             "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
             "PYTHONDONTWRITEBYTECODE": "",
         }
-        return Environment(python, pins, variables)
+        return Environment(python, pins, variables, versions, held_back)
 
 
 def _digest(key: object) -> str:

@@ -11,10 +11,11 @@ import jinja2
 
 from hilaws import explaining
 from hilaws.results import Result
-from hilaws.upgrade import uv
 from hilaws.upgrade.reports import Change, Comparison
+from hilaws.upgrade.uv_settings import name_of
 
 MAX_LISTED = 5
+MAX_LISTED_REGRESSIONS = 40
 MAX_DIFF_LINES = 60
 MAX_MARKDOWN = 60_000  # a pull request's comment takes 65,536 characters
 
@@ -34,12 +35,17 @@ def _bits(changes: list[Change]) -> str:
     return f"{changed:,} of {total:,} values, by up to {ulps:,} ulps" if changed else ""
 
 
+def _checks(group: list[Change]) -> str:
+    limit = MAX_LISTED_REGRESSIONS if group[0].kind == "regression" else MAX_LISTED
+    lines = [f"{c.id}: was {c.before}, now {c.after}" if c.after else c.id for c in group[:limit]]
+    if len(group) > limit:
+        lines.append(f"and {len(group) - limit} more, which the JSON and HTML reports name")
+    return "\n".join(lines)
+
+
 def _section(group: list[Change]) -> Section:
     lead, failure = group[0], group[0].failure
     unknown = ", ".join(lead.unknown_releases)
-    names = [c.id for c in group[:MAX_LISTED]] + [f"and {len(group) - MAX_LISTED} more"] * (
-        len(group) > MAX_LISTED
-    )
     facts = {
         "first in": lead.first_release
         + (f", or in {unknown}, which could not be checked" if unknown else ""),
@@ -53,7 +59,7 @@ def _section(group: list[Change]) -> Section:
         else "",
         "script": failure.script_file if failure else "",
         "next": "\n".join(list(dict.fromkeys(c.advice for c in group if c.advice))[:MAX_LISTED]),
-        "checks": "\n".join(names),
+        "checks": _checks(group),
     }
     lines = lead.diff.splitlines()
     diff = "\n".join(lines[:MAX_DIFF_LINES] + ["..."] * (len(lines) > MAX_DIFF_LINES))
@@ -67,7 +73,7 @@ def _environment(comparison: Comparison) -> str:
     sides = [side for side in comparison.sides if side.packages]
     versions: dict[str, set[str]] = {}
     for pin in (p for side in sides for p in [f"python=={side.python}", *side.packages]):
-        versions.setdefault(uv.name_of(pin), set()).add(pin)
+        versions.setdefault(name_of(pin), set()).add(pin)
     same = [
         min(versions[n]) for n in ("python", "numpy", "hypothesis") if len(versions.get(n, ())) == 1
     ]
@@ -151,8 +157,9 @@ def _rows(
             result, here = column.get(check), changed.get((check, side.label), [])
             detail = _detail(result, here) or side.problem
             number = details.setdefault(detail, len(details)) if detail else None
+            absent = "missing" if side.state == "checked" else "unknown"
             cells.append(
-                (result.status if result else "unknown", here[0].kind if here else "", number)
+                (result.status if result else absent, here[0].kind if here else "", number)
             )
         verdicts = {status for status, _, _ in cells} - {"unknown"}
         telling = (

@@ -4,20 +4,23 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hilaws.results import REPORT_FORMAT, Failure, Report, Result
+from hilaws.upgrade import worsening
 
 Kind = Literal["api", "regression", "numeric", "text", "fixed"]
 KINDS: tuple[Kind, ...] = ("api", "regression", "numeric", "text", "fixed")  # worst first
 Api = dict[str, str]  # each name in hijax, and each hook, with its signature or kind
+# `unimportable`: the subject fails to import. `unknown`: it won't install, or can't finish.
+State = Literal["checked", "unimportable", "unknown"]
 
 
 @dataclass(frozen=True)
 class Side:
-    name: str  # as the user gave it
-    # `unimportable`: the subject fails to import. `unknown`: it won't install, or can't finish.
-    state: Literal["checked", "unimportable", "unknown"]
+    name: str  # as the user gave it, less any password
+    state: State
     problem: str = ""
     jax: str = ""
     python: str = ""
+    held_back: str = ""  # why this is not the newest release that fits the name
     packages: list[str] = field(default_factory=list)
     api: Api = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
@@ -26,15 +29,23 @@ class Side:
     def label(self) -> str:
         return self.jax if self.jax and self.name in ("installed", "latest") else self.name
 
-    @property
-    def doubt(self) -> str:
-        """Why this side can't vouch for anything, if it can't."""
-        lost = [r.id for r in self.results if r.failure and r.failure.error in ("Crash", "Timeout")]
+    def doubt(self, whole: bool) -> str:
+        """Why this side can't vouch for the upgrade, if it can't.
+
+        A shard may hold too few checks to judge anything, so only a `whole` run has to.
+        """
         if self.state != "checked":
-            return self.problem
-        if Report(jax=self.jax, results=self.results).checked_nothing:
+            return self.problem or "it could not be checked"
+        if self.held_back:
+            return self.held_back
+        for result in self.results:
+            if worsening.is_harness_crash(result):
+                return f"hilaws itself crashed in {result.id}"
+            if worsening.is_lost(result):
+                return f"{result.id} crashed or hung"
+        if whole and Report(jax=self.jax, results=self.results).checked_nothing:
             return "nothing was checked"
-        return f"{lost[0]} crashed or hung" if lost else ""
+        return ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class Change:
     first_release: str
     cause: str  # changes with the same kind, cause and first release are shown as one
     summary: str
+    before: str = ""  # for a regression, the check's status on each side, or `missing`
+    after: str = ""
     program: str = ""
     cases: tuple[str, ...] = ()  # the keys of the cases that changed
     unknown_releases: tuple[str, ...] = ()  # before `first_release`, and possibly the first
@@ -65,15 +78,21 @@ class Comparison:
     seed: int = 0
     profile: str = ""
     shard: tuple[int, int] = (1, 1)
+    subjects: tuple[str, ...] = ()  # as the command line named them
+    laws: tuple[str, ...] = ()  # the patterns that selected the checks
     changes: list[Change]
     sides: list[Side]
+
+    @property
+    def whole(self) -> bool:
+        return self.shard[1] == 1
 
     @property
     def status(self) -> int:
         """The exit status."""
         if any(change.kind in ("api", "regression") for change in self.changes):
             return 1
-        return 2 if any(side.doubt for side in self.sides) else 0
+        return 2 if any(side.doubt(self.whole) for side in self.sides) else 0
 
     def groups(self) -> list[list[Change]]:
         """The changes by cause, worst first, each group led by its simplest program."""
@@ -89,14 +108,16 @@ class Comparison:
         found = ", ".join(f"{n} {kind}" for kind, n in counts if n)
         parts = [f"{found} (by cause)" if found else "no change"]
         parts += [
-            f"{side.label}: {side.doubt.splitlines()[0]}"
+            f"{side.label}: {doubt.splitlines()[0]}"
             for side in self.sides
-            if side.doubt and side.state != "unimportable"
+            if (doubt := side.doubt(self.whole)) and side.state != "unimportable"
         ]
         if failing := set.intersection(
             *({r.id for r in side.results if r.broken} for side in self.sides)
         ):
             parts.append(f"{len(failing)} checks fail on every release")
+        if not self.whole:
+            parts.append("shard {}/{} only".format(*self.shard))
         word = ("safe", "NOT SAFE", "UNKNOWN")[self.status]
         verdict = f"JAX {self.sides[0].label} to {self.sides[-1].label}: {word}; {'; '.join(parts)}"
         return replace(self, verdict=verdict)

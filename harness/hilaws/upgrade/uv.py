@@ -1,8 +1,6 @@
-"""What hilaws asks of uv, which reads the user's own settings for indexes and Pythons."""
+"""What hilaws asks of uv."""
 
 import os
-import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -13,26 +11,28 @@ from packaging.version import Version
 from uv import find_uv_bin
 
 from hilaws.errors import SetupError
+from hilaws.upgrade import children, credentials, uv_settings
 
 NEWEST_MINIMUM = (3, 12)  # the Python that JAX needs from 0.11.0 on
 MAX_RELEASES = 100
+ANY_PYTHON = ("--python-version", "3.99")
 
 
 class Unsatisfiable(SetupError):
     """The index was reached, and has nothing that fits."""
 
 
-def run(*arguments: str | Path, given: str = "") -> str:
-    environment = {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "PYTHONPATH")}
-    if "PIP_INDEX_URL" in environment and "UV_INDEX_URL" not in environment:
-        environment.setdefault("UV_DEFAULT_INDEX", environment["PIP_INDEX_URL"])
-    # pyenv hides all but its selected version from PATH.
-    pyenv = Path(environment.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/*/bin")
-    environment["PATH"] = os.pathsep.join([environment.get("PATH", ""), *map(str, sorted(pyenv))])
-    command = [find_uv_bin(), "--quiet", "--color", "never", *map(str, arguments)]
-    done = subprocess.run(command, input=given, env=environment, capture_output=True, text=True)
+def run(*arguments: str | Path, given: str = "", without: tuple[str, ...] = ()) -> str:
+    """Run uv with the user's settings that hilaws honours, but `without` those named."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Path(folder, "uv.toml")
+        settings.write_text(uv_settings.as_toml(without), encoding="utf-8")
+        options = "--quiet", "--color", "never", "--config-file", str(settings)
+        variables = uv_settings.variables(without)
+        done = children.run([find_uv_bin(), *options, *arguments], variables, given)
     if done.returncode:
-        message = " ".join(done.stderr.split()) or f"uv stopped with status {done.returncode}"
+        said = credentials.abridged(" ".join(done.stderr.split()))
+        message = said or f"uv stopped with status {done.returncode}"
         raise (Unsatisfiable if "No solution found" in message else SetupError)(message)
     return done.stdout
 
@@ -50,12 +50,18 @@ def python(request: str | None) -> str:
         raise SetupError(f"found no Python {wanted}: {error}") from error
 
 
+def version_of(interpreter: str) -> str:
+    code = "import platform; print(platform.python_version())"
+    return children.run([interpreter, "-I", "-c", code], os.environ, given="").stdout.strip()
+
+
 def resolve(
     interpreter: str,
     requirements: Sequence[str],
     *options: str | Path,
     overrides: Sequence[str] = (),
     preferred: Sequence[str] = (),
+    without: tuple[str, ...] = (),
 ) -> list[str]:
     """Pins for `requirements` and all that they need, as `preferred` wherever that is possible."""
     with tempfile.TemporaryDirectory() as folder:
@@ -71,12 +77,19 @@ def resolve(
                 *(["--overrides", str(override)] if overrides else []),
             ),
             given="\n".join(requirements),
+            without=without,
         )
         return pins.read_text().splitlines()
 
 
-def name_of(pin: str) -> str:
-    return re.split(r"[ =@\[;]", pin)[0]
+def newest(interpreter: str, wanted: SpecifierSet, *options: str) -> Version | None:
+    """The newest release of JAX in a range, whether or not it can be installed here."""
+    options = "--no-deps", *ANY_PYTHON, *options
+    try:
+        (pin,) = resolve(interpreter, [f"jax{wanted}"], *options, without=uv_settings.CUTOFFS)
+    except Unsatisfiable:
+        return None
+    return Version(pin.partition("==")[2])
 
 
 def releases(interpreter: str, wanted: SpecifierSet) -> list[Version]:
@@ -84,11 +97,7 @@ def releases(interpreter: str, wanted: SpecifierSet) -> list[Version]:
     found: list[Version] = []
     while len(found) <= MAX_RELEASES:
         below = f"<{found[-1]}" if found else ""
-        try:
-            # As the newest Python, so that no release is left out for needing one.
-            options = "--no-deps", "--python-version", "3.99"
-            (pin,) = resolve(interpreter, [f"jax{wanted & SpecifierSet(below)}"], *options)
-        except Unsatisfiable:
+        if (release := newest(interpreter, wanted & SpecifierSet(below))) is None:
             return found[::-1]
-        found.append(Version(pin.partition("==")[2]))
+        found.append(release)
     raise SetupError(f"{wanted} has more than {MAX_RELEASES} releases of JAX")
