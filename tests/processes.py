@@ -5,8 +5,9 @@ import time
 import filelock
 
 HOLD = (
-    "import filelock, signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); "
-    "lock = filelock.FileLock('lock'); lock.acquire(); open('held', 'w').close(); time.sleep(90)"
+    "import fcntl, signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); "
+    "lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX); "
+    "open('held', 'w').close(); time.sleep(90)"
 )
 
 

@@ -200,8 +200,9 @@ def test_a_worker_that_ran_on_another_jax_is_noticed(tmp_path):
 
 
 def test_shards_find_the_check_that_is_gone_and_no_other(tmp_path):
-    edit = "SUBJECT = replace(SUBJECT, ops=SUBJECT.ops[1:])"
-    arguments = "upgrade", "0.12.1", "0.12.2", changing(tmp_path, edit), *MODEL
+    source = changing(tmp_path, "SUBJECT = replace(SUBJECT, ops=SUBJECT.ops[:1])")
+    # With a second law, the checks after the one that goes have other places in the list.
+    arguments = "upgrade", "0.12.1", "0.12.2", source, *MODEL, "--law", "vmap.equals_the_loop/box"
     statuses = [
         commands.hilaws(tmp_path, *arguments, "--shard", f"{i}/2", "--json", i).returncode
         for i in "12"
@@ -209,7 +210,8 @@ def test_shards_find_the_check_that_is_gone_and_no_other(tmp_path):
     assert sorted(statuses) == [0, 1]
     assert commands.hilaws(tmp_path, "merge", "1", "2", "--json", "all").returncode == 1
     (change,) = json.loads((tmp_path / "all").read_text())["changes"]
-    assert (change["id"], change["after"]) == ("mine/invariants.matches_the_model/box", "missing")
+    assert change["id"] == "mine/invariants.matches_the_model/double"
+    assert change["after"] == "missing"
 
 
 def test_the_only_check_selected_can_go_and_is_dated(tmp_path):
