@@ -66,6 +66,10 @@ def test_no_variable_chooses_the_release(index, monkeypatch, setting):
     assert (latest(), held_back()) == (["jax==2", "jaxlib==2"], "")
 
 
+def test_the_python_that_is_asked_for_is_found(index):
+    assert os.path.samefile(uv.python(sys.executable), sys.executable)
+
+
 def test_an_override_of_another_package_holds(index, tmp_path):
     publish(index, "other", "1")
     (tmp_path / "project/uv.toml").write_text('override-dependencies = ["other==1", "jax==1"]')

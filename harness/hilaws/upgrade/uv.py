@@ -22,12 +22,16 @@ class Unsatisfiable(SetupError):
     """The index was reached, and has nothing that fits."""
 
 
-def run(*arguments: str | Path, given: str = "", without: tuple[str, ...] = ()) -> str:
+def run(
+    *arguments: str | Path, given: str = "", without: tuple[str, ...] = (), quiet: bool = True
+) -> str:
     """Run uv with the user's settings that hilaws honours, but `without` those named."""
     with tempfile.TemporaryDirectory() as folder:
         settings = Path(folder, "uv.toml")
         settings.write_text(uv_settings.as_toml(without), encoding="utf-8")
-        options = "--quiet", "--color", "never", "--config-file", str(settings)
+        options = ["--color", "never", "--config-file", str(settings)]
+        if quiet:
+            options.append("--quiet")
         variables = uv_settings.variables(without)
         done = children.run([find_uv_bin(), *options, *arguments], variables, given)
     if done.returncode:
@@ -43,7 +47,8 @@ def python(request: str | None) -> str:
         return sys.executable
     wanted = request or ">={}.{}".format(*NEWEST_MINIMUM)
     try:
-        return run("python", "find", "--no-project", wanted).strip()
+        # --quiet would silence the answer too.
+        return run("python", "find", "--no-project", wanted, quiet=False).strip()
     except SetupError as error:
         if request is None:  # older releases still run here; a newer one will say what it needs
             return sys.executable
