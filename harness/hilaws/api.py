@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from hilaws import bounds, cases, engine, explaining, loading, releases
+from hilaws import cases, engine, explaining, loading, releases
 from hilaws.catalogue import find
 from hilaws.devices import ask_for_devices, require_devices
 from hilaws.errors import SetupError
@@ -83,9 +83,6 @@ def replay(
         raise SetupError(f"{case}: its subject has no check {saved.check}")
     options = Options(source=saved.source, failures=None if failures is None else Path(failures))
     try:
-        with engine.prepared(options):
-            if not found.undeclared and found.fits(saved):
-                bounds.require_modest(found, saved)
         result = engine.replay(found, saved, options)
     except SetupError as error:
         raise SetupError(f"{case}: {error}") from error

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from hilaws import _jax, blame, claims, evidence, ledger, observations, releases
+from hilaws import _jax, blame, bounds, claims, evidence, ledger, observations, releases
 from hilaws.attempts import Attempt, attempt, remembered, same_cause
 from hilaws.cache import ProgramCache, cache_dir, machine
 from hilaws.cases import Case
@@ -21,7 +21,7 @@ from hilaws.diagnosis import diagnosed
 from hilaws.errors import SetupError
 from hilaws.options import Options
 from hilaws.registry import Check
-from hilaws.results import Failure, Result, Status
+from hilaws.results import UNLISTED, Failure, Result, Status
 from hilaws.subject import Subject
 from hilaws.trial import forget_programs
 
@@ -30,7 +30,6 @@ CHECKS_PER_CLEARING = 100
 # Tracing allocates so much that Python's default, 700 to 2,000, costs a tenth of a warm run.
 ALLOCATIONS_PER_COLLECTION = 50_000
 _CHECKS_RUN = itertools.count(1)
-_UNLISTED = "JAX fails here with the control type or plain arrays too, though no ledger says why"
 
 
 @contextmanager
@@ -59,6 +58,8 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure | str:
     """The failure with its blame, and why it is known if it is. Or why it is nobody's fault."""
     failure = found.failure
     assert failure
+    if found.place and found.place.in_judging:
+        return replace(failure, blame="hilaws", hook="", primitive="")
     if options.ledgers and (reason := _listed(own_entries(check.subject), check, failure)):
         failure = replace(failure, ledger=reason)
     elif excuse := blame.unclaimed(check, found):
@@ -87,7 +88,7 @@ def judged(check: Check, found: Attempt, options: Options) -> Failure | str:
         return replace(failure, advice="no ledger names this fault of JAX's: list it in one")
     what = proof.error if proof.place else "a wrong answer"
     where = f" at {proof.place}" if proof.place else ""
-    return replace(failure, ledger=f"{_UNLISTED}: {what}{where}")
+    return replace(failure, ledger=f"{UNLISTED}: {what}{where}")
 
 
 def _listed(entries: list[ledger.Entry], check: Check, failure: Failure) -> str:
@@ -106,7 +107,7 @@ def run(
         forget_programs()
         jax.clear_caches()
     started, examples, ran = time.perf_counter(), 0, set()
-    known: dict[str, Failure] = {}
+    known: dict[tuple[str, str], Failure] = {}
     outcomes: dict[str, bool] = {}
     observed: dict[str, Any] = {}
     failure, program, compared = None, "", False
@@ -129,7 +130,8 @@ def run(
             compared |= found.trial.compared
             ran.add(repr((case.sizes, case.choices, case.variant)))
             if verdict and verdict.ledger:
-                known.setdefault(verdict.ledger, evidence.described(found.trial, verdict))
+                kind = verdict.ledger, verdict.error
+                known.setdefault(kind, evidence.described(found.trial, verdict))
             elif verdict:
                 failure = _reported(check, found, verdict, options)
                 break
@@ -167,8 +169,10 @@ def _unjudged(check: Check, excuse: str | None, compared: bool) -> tuple[Status,
 
 def replay(check: Check, case: Case, options: Options) -> Result:
     with prepared(options):
-        if not check.undeclared and not check.fits(case):
-            raise SetupError(f"the saved case doesn't fit {check.id} as it is declared now")
+        if not check.undeclared:
+            if not check.fits(case):
+                raise SetupError(f"the saved case doesn't fit {check.id} as it is declared now")
+            bounds.require_modest(check, case)
     return run(check, replace(options, shrink=False), [case])
 
 

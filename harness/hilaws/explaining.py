@@ -10,7 +10,7 @@ from hilaws.results import STATUSES, Failure, Report, Result
 MAX_LISTED = 4
 BLAME = {
     "jax": "JAX: the control type, or plain arrays, fail there too",
-    "hilaws": "hilaws itself: the control type fails in the same place, outside JAX",
+    "hilaws": "hilaws itself, so this is no verdict on the type. Please report it",
     "type": "the type",
 }
 

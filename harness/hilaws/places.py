@@ -28,6 +28,7 @@ _SITE = Path(jax.__file__).parents[1]
 _HARNESS = Path(__file__).parent
 _BASE_CLASSES = "jax/_src/hijax.py"
 _BENEATH = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
+_JUDGING = {"comparing", "conditioning", "differences", "precision", "sampling", "trends", "values"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Place:
     primitive: str = ""  # the class of the innermost hi primitive at work
     origin: str = ""  # the innermost line that is neither JAX's nor the harness's
     in_harness: bool = False  # it was raised by the harness's own code
+    in_judging: bool = False  # by a part of it that sees only arrays, and none of the type
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class _Frame:
     @property
     def name(self) -> str:
         return self.frame.f_code.co_name
+
+    @property
+    def module(self) -> list[str]:
+        return str(self.frame.f_globals.get("__name__", "")).split(".")
 
     @property
     def path(self) -> Path:
@@ -72,8 +78,7 @@ class _Frame:
     @property
     def is_foreign(self) -> bool:
         """Whether this is code of the type or its declaration, as far as a name can tell."""
-        package = self.frame.f_globals.get("__name__", "").partition(".")[0]
-        return not (self.is_jax or self.is_harness or package in _BENEATH)
+        return not (self.is_jax or self.is_harness or self.module[0] in _BENEATH)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.number} in {self.name}"
@@ -98,11 +103,13 @@ def place_of(error: BaseException) -> Place:
     # A missing attribute is raised by whoever asked for it.
     frames = [frame for frame in frames if frame.name != "__getattr__"]
     last = frames[-1]
+    author = next(frame for frame in reversed(frames) if frame.module[0] not in _BENEATH)
     place = Place(
         str(last),
         primitive=_primitive(frames),
         origin=next((str(frame) for frame in reversed(frames) if frame.is_foreign), ""),
         in_harness=last.is_harness,
+        in_judging=author.is_harness and author.module[-1] in _JUDGING,
     )
     for caller, frame in reversed(list(pairwise(frames))):
         missing = frame.file == _BASE_CLASSES and last.name in (frame.name, "_must_override")

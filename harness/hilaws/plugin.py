@@ -25,6 +25,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hilaws-profile", choices=list(PROFILES), default="ci", help="default: ci")
     group.addoption("--hilaws-seed", type=int, default=0, help="default: 0")
     group.addoption("--hilaws-accept", action="store_true", help="write goldens that differ")
+    group.addoption(
+        "--hilaws-strict", action="store_true", help="fail a fault of JAX's that no ledger lists"
+    )
     group.addoption("--hilaws-json", type=Path, metavar="FILE", help="write the results as JSON")
 
 
@@ -84,7 +87,9 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
         __tracebackhide__ = True
         chosen = PROFILES[option.hilaws_profile], option.hilaws_seed, option.hilaws_accept
         try:
-            result = task.run(options or Options(*chosen, source=source))
+            result = task.run(
+                options or Options(*chosen, strict=option.hilaws_strict, source=source)
+            )
         except KeyboardInterrupt:
             raise
         except SetupError as error:

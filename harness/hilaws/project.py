@@ -51,14 +51,9 @@ def sources(given: Sequence[str]) -> list[str]:
         about = files.read_toml(path).get("project")
         if not isinstance(about, dict) or about.get("name") != "hilaws":
             raise SetupError(f"{path} has no [tool.hilaws]. {_ADVICE}")
-    elif sign := _nearest(*_OTHER_SETTINGS) or next(_python_files(), None):
+    elif sign := _nearest(*_OTHER_SETTINGS):
         raise SetupError(f"this is a project (it has {sign}), but lists no subjects. {_ADVICE}")
     return []
-
-
-def _python_files() -> Iterator[Path]:
-    for pattern in ("*.py", "[!.]*/__init__.py", "src/*.py", "src/*/*.py", "tests/*.py"):
-        yield from sorted(Path().glob(pattern))
 
 
 def listed() -> list[str]:

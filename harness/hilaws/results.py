@@ -19,6 +19,8 @@ FAMILIES = (
     "shard_map",
     "programs",
 )
+# How the reason starts for a failure that is known from evidence alone.
+UNLISTED = "JAX fails here with the control type or plain arrays too, though no ledger says why"
 Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
 

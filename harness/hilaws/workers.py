@@ -153,6 +153,7 @@ def run(
     ]
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # those are for the user's own tests
         os.environ.pop(name, None)
+    os.environ.pop("PYTHONOPTIMIZE", None)  # a worker must run the `assert`s of a law
     os.environ.update(jobs.CPU_ONLY)
     os.environ[cache.VARIABLE] = str(cache.cache_dir())  # so that workers share a stand-in too
     job = replace(job, import_timeout=timeout if workers else 0)

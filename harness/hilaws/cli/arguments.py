@@ -9,7 +9,7 @@ from hilaws.options import PROFILES
 
 SUBJECT = (
     "module:NAME, file.py:NAME or a bundled name such as qarray; "
-    "by default those of [tool.hilaws] in pyproject.toml, else the bundled ones"
+    "by default those of [tool.hilaws] in pyproject.toml, or outside a project the bundled ones"
 )
 SIDE = "a version, installed, latest, a wheel or checkout, or a requirement on jax"
 

@@ -70,6 +70,9 @@ def lacks(graph: graphs.Graph, spec: Spec) -> str | None:
     needs = needs_of(spec)
     if order_of(spec) and not any(map(is_inexact, graph.arrays)):
         return "there is no array of floats to differentiate"
+    real = [name for name, _ in spec.stack if TRANSFORMATIONS[name].real]
+    if real and any(array.dtype.kind == "c" for array in graph.arrays):
+        return f"{real[0]} takes no complex arrays"
     makers = [x.maker for call in graph.calls for x in call.outline.operands if x.maker]
     reasons = [call.outline.lacks(*needs) for call in graph.calls]
     reasons += [f"{n} is declared unsupported" for m in makers for n in needs if n in m.unsupported]

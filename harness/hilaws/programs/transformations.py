@@ -32,6 +32,7 @@ class Transformation:
     order: int = 0
     paired: bool = True  # False for an option of another one, which only `fuzz` composes
     mesh: bool = False
+    real: bool = False  # JAX refuses it complex arrays
     outermost: bool = False  # it takes no tracers
 
 
@@ -251,9 +252,14 @@ def vjp(c: Context, g: Any, x: Any) -> Any:
     return backward(c, g, x, gradient)
 
 
-@transformation(("inside", "argument"), needs=("jvp", "grad"), order=1)
+@transformation(("inside", "argument"), needs=("jvp", "grad"), order=1, real=True)
 def jacfwd(c: Context, g: Any, x: Any) -> Any:
-    return backward(c, g, x, lambda h, part: jax.jacfwd(h, has_aux=True)(part))
+    def gradient(h: Any, part: Any) -> Any:
+        (rows, of_state), state = jax.jacfwd(h, has_aux=True)(part)
+        # A Jacobian has the dtype of the score, and a cotangent that of its array.
+        return ([row.astype(array.dtype) for row, array in zip(rows, part[0])], of_state), state
+
+    return backward(c, g, x, gradient)
 
 
 @transformation(("inside", "argument"), needs=("grad",), order=1)
