@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 import hilaws
@@ -6,6 +8,7 @@ from hilaws.control import box, unbox
 from hilaws.results import FAMILIES
 
 from . import oddtypes
+from .verdicts import unlisted
 
 
 @pytest.mark.parametrize("subject", oddtypes.ALL, ids=lambda subject: subject.name)
@@ -15,6 +18,7 @@ def test_correct_odd_types_raise_no_alarm(subject, pytestconfig):
         "each_transformation/*-through-jitted",
     ]
     report = hilaws.check(subject, laws, profile="quick", seed=pytestconfig.option.hilaws_seed)
+    assert unlisted(report) == []
     families = {r.id.split("/")[1].split(".")[0] for r in report.results if r.status == "passed"}
     assert families >= {"lowering", "invariants", "autodiff", "control_flow", "programs"}
 
@@ -28,13 +32,16 @@ def test_a_missing_rule_that_is_not_declared_fails():
     subject = Subject(
         "b", make=oddtypes.BLOCKS.make, view=oddtypes.BLOCKS.view, ops=oddtypes.BLOCKS.ops
     )
-    with pytest.raises(hilaws.Broken, match="jvp, which is missing: write it, or declare"):
+    with pytest.raises(hilaws.Broken, match=r'jvp is missing: write it, or .*=\["jvp"\]'):
         hilaws.check(subject, "jvp_*", shrink=False, failures=None)
 
 
 def test_a_model_with_no_answer_is_inconclusive(control):
-    ops = [MAKE, Op(unbox, Hi("n"), model=lambda x: x * float("nan"))]
-    report = hilaws.check(control(ops=ops), "matches_the_model/unbox", raises=False)
+    def undefined(value):
+        return unbox(value) * math.nan
+
+    ops = [MAKE, Op(undefined, Hi("n"), model=lambda x: x * math.nan)]
+    report = hilaws.check(control(ops=ops), "matches_the_model/undefined", raises=False)
     assert (set(report.counts), report.ok) == ({"inconclusive"}, False)
 
 
@@ -43,6 +50,12 @@ MAKE = Op(box, Dense("n"), model=lambda x: x)
 
 def subject(*ops, **options):
     return Subject(**{"name": "s", "make": box, "view": unbox, "ops": ops or [MAKE]} | options)
+
+
+def law(**options):
+    own = subject()
+    own.law("invariants", **options)(lambda t: None)
+    return own
 
 
 @pytest.mark.parametrize(
@@ -65,6 +78,13 @@ def subject(*ops, **options):
         (lambda: subject(mapping=0), "must be a hilaws.Mapping"),
         (lambda: subject(partitioning=hilaws.Partitioning(split="m")), "no op has a dimension 'm'"),
         (lambda: subject().law("vmpa"), "not one of the families"),
+        (lambda: law(values="edge"), "values='edge', but the choices are ordinary"),
+        (lambda: law(needs=["gard"]), "needs='gard', but the choices are autodiff"),
+        (lambda: law(effort="full"), "effort='full'"),
+        (lambda: law(shapes="squares"), "shapes='squares'"),
+        (lambda: law(value="edges"), "no option 'value'"),
+        (lambda: hilaws.check(law(variants=lambda op: [])), "has no variant for any op"),
+        (lambda: hilaws.Tolerance(rtol=math.nan), "a finite rtol"),
         (lambda: hilaws.check(subject(), profile="fast"), "not one of the profiles"),
         (
             lambda: hilaws.check(subject(Op(box, Dense("n"), model=abs, where=lambda m: m))),

@@ -36,14 +36,14 @@ def test_the_project_s_subject_is_found_from_a_subfolder(folder):
     assert (done.returncode, ": 1 passed;" in done.stdout) == (0, True), done.stderr
 
 
-def test_the_seeded_fault_is_shown_once_and_replays(folder):
+def test_the_seeded_fault_is_shown_once_an_op_and_replays(folder):
     right, wrong = re.search(r"Change `(.*?)` to `(.*?)`", GUIDE).groups()
     (folder / "diagonal.py").write_text(FILES["diagonal.py"].replace(right, wrong))
     laws = "--law", "*finite_differences", "--law", "diagonal/programs.each_transformation/grad-*"
     done = commands.hilaws(folder, "check", "laws.py:DIAGONAL", *laws)
     assert done.returncode == 1
-    assert done.stdout.count("FAILED") == 1
-    assert "9 more probably fail for the same cause" in done.stdout
+    assert done.stdout.count("FAILED") == 2  # one for each op: the view uses `times` too
+    assert "more with the same cause" in done.stdout
     facts = dict(reversed(re.findall(r"^  ([a-z ]+): +(.*)", done.stdout, re.MULTILINE)))
     assert (facts["at fault"], facts["look at"]) == ("the type", "vjp_fwd and vjp_bwd_retval")
     assert facts["case"].startswith("float32[1]")

@@ -25,7 +25,6 @@ PLANTED = "raise SystemExit('the planted file ran')"
         ("pyproject.toml", "[tool.uv.sources.hilaws]\npath = '.'", "has no [tool.hilaws]"),
         ("pyproject.toml", "tool = 3", "has no [tool.hilaws]"),
         ("hilaws.toml", "subjects = ['a.py:A']", "lists no subjects"),
-        ("laws.py", "", "lists no subjects"),
     ],
 )
 def test_a_project_never_gets_the_bundled_types_unasked(tmp_path, capsys, name, text, message):

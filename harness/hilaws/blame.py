@@ -77,7 +77,7 @@ def unclaimed(check: Check, found: Attempt) -> str | None:
     """
     trial, place = found.trial, found.place
     undefined = check.may_be_undefined(trial)
-    if undefined and any(other.failure for other in islice(_on(check, found, None), 1)):
+    if undefined and attempt(*next(check.restated(trial, None))).failure:
         return f"{undefined}, on plain arrays either"
     if not (place and place.missing and (reason := trial.lacks(FEATURE_OF_HOOK[place.hook]))):
         return None

@@ -11,16 +11,17 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from types import CodeType, FrameType
+from functools import lru_cache, partial
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import jax
 import numpy as np
 
-from hilaws.errors import SetupError
+from hilaws.errors import SetupError, tried
 
 _ASSERTING = re.compile("assert|expect|check|verify|raises|fail", re.IGNORECASE)
+_noted = 0  # how many assertions the harness has made
 
 
 def leaves(returned: object) -> list[Any]:
@@ -80,22 +81,46 @@ def _lines(code: CodeType) -> Iterator[int]:
             yield from _lines(constant)
 
 
+def _reachable(claim: FunctionType) -> Iterator[FunctionType]:
+    """The claim, and the functions of its file that it refers to."""
+    found = [claim]
+    for f in found:
+        yield f
+        cells = [tried(partial(getattr, cell, "cell_contents")) for cell in f.__closure__ or ()]
+        for other in [*cells, *map(f.__globals__.get, f.__code__.co_names)]:
+            if not inspect.isfunction(other) or other in found:
+                continue
+            if other.__code__.co_filename == f.__code__.co_filename:
+                found.append(other)
+
+
+def note_assertion() -> None:
+    global _noted
+    _noted += 1
+
+
 class Witness:
-    """Watches the calls of a claim, until one of them reaches an assertion."""
+    """Watches the calls of a claim, until one of them reaches an assertion.
+
+    The harness's own claims use `expect` or return a verdict. A user's are traced, for `assert`.
+    """
 
     def __init__(self, claim: Callable[..., object]) -> None:
-        code = getattr(claim, "__code__", None)
-        self.file = code.co_filename if code else ""
+        self.file, self.assertions, self.asserted = "", frozenset[int](), True
+        if not inspect.isfunction(claim):
+            return
+        if claim.__module__.startswith("hilaws.laws."):
+            self.asserted = False
+            return
+        self.file = claim.__code__.co_filename
         self.assertions = _assertion_lines("".join(linecache.getlines(self.file)))
-        # A claim with no assertion of its own says that something doesn't raise.
-        self.asserted = code is None or self.assertions.isdisjoint(_lines(code))
+        # A claim with no assertion at all says that something doesn't raise.
+        own = (line for f in _reachable(claim) for line in _lines(f.__code__))
+        self.asserted = self.assertions.isdisjoint(own)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        if self.asserted:
-            yield
-            return
-        before = sys.gettrace()
+        before, noted = sys.gettrace(), _noted
 
         def trace(frame: FrameType, event: str, _: object) -> Any:
             if frame.f_code.co_filename != self.file:
@@ -106,9 +131,11 @@ class Witness:
                 return None
             return trace
 
-        sys.settrace(trace)
+        if self.assertions and not self.asserted:
+            sys.settrace(trace)
         try:
             yield
         finally:
+            self.asserted |= _noted > noted
             if sys.gettrace() is trace:  # and not a debugger that the claim started
                 sys.settrace(before)

@@ -12,10 +12,10 @@ from hilaws import conditioning, trends
 from hilaws.conditioning import distance, finite_size, magnitude
 from hilaws.errors import Mismatch
 from hilaws.hivalues import is_inexact
-from hilaws.precision import Precision, own_rounding, within_range
+from hilaws.precision import Precision, beyond_range, own_rounding, within_range
 from hilaws.values import Nudge, Samples, Stack, along, per_example, widen
 
-# A derivative whose terms come this near to the end of the range may overflow on the way.
+# A result whose terms come this near to the end of the range may overflow on the way.
 HEADROOM = 16
 TYPICAL_EXAMPLES = 9
 
@@ -142,7 +142,7 @@ class _Output:
         size = np.maximum(np.maximum(size, self._terms(rows)), self._typical_terms)
         # A zero that no input moves, as above a triangle, is what is left of the whole.
         inputs = [finite_size(widen(x[rows])) for x in self.samples.inputs["arrays"]]
-        whole = np.max([per_example(np.max, x, initial=0).ravel() for x in inputs], axis=0)
+        whole = np.max([per_example(np.max, x, initial=1).ravel() for x in inputs], axis=0)
         structural = size <= 1e-13 * largest + np.nan_to_num(self.slack[rows])
         size = np.where(structural, np.maximum(size, along(whole, size)), size)
         return np.minimum(size, largest)
@@ -211,12 +211,17 @@ class _Output:
         return jitter
 
     def _overflow(self, rows: Stack) -> Stack:
-        """No opinion on a derivative that overflows where its true terms nearly do."""
-        if not self.rule.rerun or np.isfinite(self.got[rows]).all():
+        """No opinion where a result overflows and its true terms nearly do.
+
+        That is for derivatives, and for huge values in low precision: NumPy widens those, so
+        the model can't show what plain arithmetic achieves.
+        """
+        at_risk = bool(self.rule.rerun) | (self.samples.extreme[rows] & self.precision.is_low)
+        overflows = ~np.isfinite(self.got[rows]) & along(at_risk, self.got)
+        if not overflows.any():
             return np.zeros(self.got[rows].shape)
         size = np.maximum(finite_size(self.want[rows]), np.nan_to_num(self._terms(rows), posinf=0))
-        overflows = ~np.isfinite(self.got[rows]) & (HEADROOM * size > self.precision.largest)
-        return np.where(overflows, np.nan, 0)
+        return np.where(overflows & (HEADROOM * size > self.precision.largest), np.nan, 0)
 
     def _report(self, row: int, allowed: Stack) -> Mismatch:
         got, want = self.got[row, ...], self.want[row, ...]
@@ -248,7 +253,7 @@ class _Output:
         def table(x: Stack) -> Stack:
             return x.reshape(len(rows), self.want[0].size) + 0.0
 
-        held = abs(self.want[rows] + 0.0) <= Precision.of([self.result.dtype]).largest
+        held = ~beyond_range(self.result.dtype, self.want[rows])
         want = np.where(held & ~np.isnan(self.slack[rows]), self.want[rows], np.nan)
         fit = trends.Regression(table(self.got[rows]), table(want), self._place)
         if not fit.is_possible:

@@ -29,9 +29,8 @@ def _suspects(found: Attempt) -> str:
     """The primitives of the op, and then those that make its operands and view its result."""
     own, around = found.trial.primitives()
     others = [name for name in around if name not in own]
-    if own and others:
-        return f"{', '.join(own)}; or {', '.join(others)}, in make or the view"
-    return ", ".join(own or others)
+    elsewhere = others and f"{', '.join(others)}, in make or the view"
+    return "; or ".join(text for text in (", ".join(own), elsewhere) if text)
 
 
 def _advice(check: Check, found: Attempt, place: Place) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from packaging.version import InvalidVersion, Version
 
-from hilaws import _jax, files, releases
+from hilaws import _jax, claims, files, releases
 from hilaws.collectives import compiled_collectives, explicit_collectives
 from hilaws.errors import Mismatch, SetupError
 from hilaws.hivalues import lo_types
@@ -90,6 +90,7 @@ def unused(subject: Subject) -> list[Path]:
 
 
 def verify(subject: Subject, name: str, text: str, accept: bool) -> None:
+    claims.note_assertion()
     folder, release = Path(subject.golden_dir or "") / name, releases.running()
     path = in_force(folder, release)
     new = parse(text, name)

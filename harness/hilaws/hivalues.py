@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hilaws import _jax
+from hilaws import _jax, claims
 from hilaws.errors import Mismatch
 
 
@@ -63,6 +63,7 @@ def fields(value: Any, path: str = "value") -> Iterator[tuple[str, Any]]:
 
 def expect(actual: Any, expected: Any, what: str) -> None:
     """Fail unless the two are the same. Arrays must have the same dtype, shape and values."""
+    claims.note_assertion()
     if isinstance(expected, jax.Array | np.ndarray):
         actual, expected = np.asarray(actual), np.asarray(expected)
         same = (actual.dtype, actual.shape) == (expected.dtype, expected.shape) and bool(

@@ -15,7 +15,7 @@ from hilaws.derivatives import floats
 from hilaws.differences import differences, steps
 from hilaws.errors import SetupError
 from hilaws.hivalues import is_inexact
-from hilaws.precision import Precision
+from hilaws.precision import beyond_range
 from hilaws.values import Nudge, Samples, Stack, along, per_example, widen
 
 
@@ -231,8 +231,8 @@ class Model:
         centre = model(arrays, views)
         seen = centre if order == 1 else result
         # No derivative can be asked of a result that its dtype can't hold.
-        limits = [Precision.of([ty.dtype]).largest for ty in floats(self.call.result_leaves)]
-        held = [(abs(x) <= top) | np.isinf(x) for x, top in zip(self._floats(centre), limits)]
+        pairs = zip(floats(self.call.result_leaves), self._floats(centre), strict=True)
+        held = [~beyond_range(ty.dtype, x) for ty, x in pairs]
 
         def at(step: float) -> list[Stack]:
             out = centre

@@ -10,7 +10,7 @@ from hilaws.cases import Case
 from hilaws.control import Style
 from hilaws.options import Options
 from hilaws.outline import Outline, outline
-from hilaws.registry import Check
+from hilaws.registry import Check, about
 from hilaws.subject import FEATURES, Op
 from hilaws.trial import Trial
 from hilaws.twins import styles_for, twin_of
@@ -71,7 +71,11 @@ class OpCheck(Check):
             yield OpCheck(subject, self.law, op), replace(trial.case, values={})
 
     def evidence_of(self, trial: Trial) -> str:
-        return f"{self.law.judges or self.law.name} of {self.op.name}"
+        if "grad" in trial.variant.get("modes", ()):  # a second derivative takes the first
+            return about(self.subject, "grad", self.op)
+        if self.law.judges:
+            return about(self.subject, self.law.judges, self.op)
+        return f"{self.law.name} of {self.op.name}"
 
     def features(self, trial: Trial) -> list[str]:
         if 0 in trial.case.sizes.values():

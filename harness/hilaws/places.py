@@ -94,8 +94,8 @@ def _primitive(frames: list[_Frame]) -> str:
 
 
 def is_own_primitive(cls: type) -> bool:
-    """Whether a hi primitive is the type's, and not one of JAX's or of a law's."""
-    return not cls.__module__.startswith(("jax.", "hilaws.relowering"))
+    """Whether a hi primitive is the type's, and not one of JAX's or of the harness's."""
+    return not cls.__module__.startswith(("jax.", "hilaws."))
 
 
 def place_of(error: BaseException) -> Place:

@@ -87,6 +87,13 @@ def own_rounding(dtype: Any, x: Stack) -> Stack:
     return half * np.sqrt(2) if np.iscomplexobj(x) else half
 
 
+def beyond_range(dtype: Any, x: Stack) -> Stack:
+    """Which of the finite elements of `x` are too large for `dtype`."""
+    if jnp.issubdtype(dtype, np.integer):
+        return (x.real < jnp.iinfo(dtype).min) | (x.real > jnp.iinfo(dtype).max)
+    return np.isfinite(x) & (abs(x + 0.0) > Precision.of([dtype]).largest)
+
+
 def within_range(dtype: Any, got: Stack, want: Stack, allowed: Stack) -> Stack:
     """`got`, with the right answer in place of a fair stand-in for one that `dtype` can't hold.
 
@@ -98,7 +105,7 @@ def within_range(dtype: Any, got: Stack, want: Stack, allowed: Stack) -> Stack:
     if jnp.issubdtype(dtype, np.integer):
         info = jnp.iinfo(dtype)
         low, high = float(info.min), float(info.max)
-        beyond = (want.real < low) | (want.real > high)
+        beyond = beyond_range(dtype, want)
         wrapped = want.real.astype(np.int64).astype(dtype).astype(got.dtype)
         fair = (got == np.clip(want.real, low, high)) | (got == wrapped)
         return np.where(beyond & fair, want, got) if beyond.any() else got
@@ -106,7 +113,7 @@ def within_range(dtype: Any, got: Stack, want: Stack, allowed: Stack) -> Stack:
     if np.iscomplexobj(want) or np.iscomplexobj(got):
         beyond = np.maximum(abs(want.real), abs(want.imag)) + allowed > largest
         return np.where(beyond & ~np.isfinite(got), want, got)
-    beyond = abs(want) + allowed > largest
+    beyond = (abs(want) + allowed > largest) & (abs(want) != largest)
     fair = got * np.sign(want) >= largest
     if np.isinf(np.array(np.inf).astype(dtype)):
         return np.where(beyond & fair & np.isfinite(want), want, got)

@@ -11,10 +11,11 @@ from typing import Any, Literal
 from hilaws.cases import Case
 from hilaws.control import Style
 from hilaws.errors import SetupError
+from hilaws.operands import Hi
 from hilaws.options import Options
 from hilaws.outline import Outline
 from hilaws.results import FAMILIES
-from hilaws.subject import FEATURES, Subject
+from hilaws.subject import FEATURES, Op, Subject
 from hilaws.trial import Trial
 
 Variants = list[dict[str, Any]]
@@ -166,6 +167,13 @@ class Check(ABC):
     def may_be_undefined(self, trial: Trial) -> str | None:
         """Why JAX might fail on this program for any type, even with a silent wrong answer."""
         return None
+
+
+def about(subject: Subject, judged: str, op: Op) -> str:
+    """Evidence on an op's `value`, `grad` or `jvp`. Make's and the view's are of one program."""
+    if op.fn == subject.view:
+        op = subject.maker(Hi())
+    return f"{judged} of {op.name}"
 
 
 def selects(pattern: str, check_id: str) -> bool:

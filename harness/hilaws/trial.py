@@ -213,8 +213,9 @@ class Trial:
 
     def in_domain(self) -> list[int]:
         """The examples on which the model has an answer that the dtypes can hold."""
-        self.compared = True
-        return self.model.defined(self.samples())
+        rows = self.model.defined(self.samples())
+        self.compared |= not rows and 0 not in self.case.sizes.values()
+        return rows
 
     def loop(self, mapped: Sequence[Sequence[bool]] | None = None) -> Oracle:
         """The plain program, jitted and unsharded, on each index of the batch axes.

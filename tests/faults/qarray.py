@@ -427,6 +427,13 @@ CONTROL_FLOW = [
 
 SHARDING = [
     Fault(
+        "tangent_is_typed_unsharded",
+        "tangents_keep_the_sharding",
+        DENSE,
+        TANGENT,
+        f"{TANGENT}.update({NO_SHARDING})",
+    ),
+    Fault(
         "scales_are_typed_unsharded",
         "types_match_the_buffers",
         TYPES,

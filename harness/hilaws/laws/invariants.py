@@ -48,6 +48,7 @@ def hold_after_every_op(t: Trial) -> None:
     def claim(arrays: Arrays) -> None:
         for value in hi_leaves(values(arrays)):
             for invariant in invariants:
+                claims.note_assertion()
                 if not _all(invariant(value)):
                     name = getattr(invariant, "__name__", invariant)
                     shown = {k: v for k, v in fields(value) if k.startswith("value")}
@@ -73,6 +74,7 @@ def refusals_raise(t: Trial) -> None:
 
     def refused(arrays: Arrays) -> Any:
         operands = t.call.operands(arrays)
+        claims.note_assertion()
         try:
             t.call.apply(*operands)
         except raises as error:

@@ -22,7 +22,7 @@ from hilaws.programs import graphs
 from hilaws.programs.building import ProgramTrial, is_possible, lacks, needs_of
 from hilaws.programs.specs import MAX_NODES, Node, Spec
 from hilaws.programs.transformations import TRANSFORMATIONS
-from hilaws.registry import Check, Law, generic_laws
+from hilaws.registry import Check, Law, about, generic_laws
 from hilaws.subject import Mapping, Op, Partitioning, Subject
 from hilaws.trial import Trial
 from hilaws.twins import styles_for
@@ -180,9 +180,9 @@ class ProgramCheck(Check):
 
     def evidence_of(self, trial: Any) -> str:
         names = tuple(name for name, _ in trial.spec.stack)
-        if trial.spec.checking or names not in _JUDGES:
+        if trial.spec.checking or trial.spec.nodes[1:] or names not in _JUDGES:
             return str(trial.program)
-        return f"{_JUDGES[names]} of {trial.graph}"
+        return about(self.subject, _JUDGES[names], trial.graph.calls[0].outline.op)
 
     def features(self, trial: Any) -> list[str]:
         return needs_of(trial.spec)

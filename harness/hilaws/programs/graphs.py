@@ -132,7 +132,7 @@ class Graph:
     def scored(self, results: Sequence[Any], like: Sequence[Any] | None = None) -> list[Any]:
         """Of the views of all nodes' results, the leaves that are kept: floats, then the rest.
 
-        Where `results` come from the models, `like` has the views. Only floats are modelled.
+        Where `results` come from the models, `like` has the views, for their dtypes.
         """
         pairs = [
             pair
@@ -141,7 +141,7 @@ class Graph:
             if keep
         ]
         moving = [x for x, view in pairs if is_inexact(view)]
-        return moving + [view for _, view in pairs if not is_inexact(view)]
+        return moving + [x for x, view in pairs if not is_inexact(view)]
 
     def score(self, dense: Arrays, state: Sequence[Any]) -> Any:
         """One number that depends on every kept result. The weights come last in `dense`."""

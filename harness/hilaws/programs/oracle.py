@@ -15,7 +15,7 @@ from hilaws.comparing import Expected, Oracle
 from hilaws.derivatives import floats, host_bent
 from hilaws.differences import differences, steps
 from hilaws.models import evaluate, shifted
-from hilaws.precision import Precision
+from hilaws.precision import beyond_range
 from hilaws.programs.graphs import Graph
 from hilaws.subject import Op
 from hilaws.values import Nudge, Samples, Stack, widen
@@ -92,8 +92,7 @@ def program_model(
         for x in floats(jax.tree.leaves(seen)) if graph.nodes[1:] else ():
             fits &= (np.abs(x) < 1e15).reshape(len(x), -1).all(1)
         for x, ty in zip(results, graph.scored(narrow[1]), strict=True):
-            beyond = np.isfinite(x) & (np.abs(x) > Precision.of([ty.dtype]).largest)
-            fits &= ~beyond.reshape(len(x), -1).any(1)
+            fits &= ~beyond_range(ty.dtype, x).reshape(len(x), -1).any(1)
         views = jax.tree.leaves(seen[0])
         return Expected([want, *views], [np.where(fits, slack, np.nan), *[0.0] * len(views)])
 

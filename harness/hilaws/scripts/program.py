@@ -46,7 +46,10 @@ def script_for(trial: Trial, step: Step, failure: Failure, importing: bool) -> S
         lines.append(_require(f"actual == {step.wrong.expected}", f"{start!r} + str(actual)"))
     elif failure.error == "Mismatch" and failure.message.startswith(_FALSE_CLAIM):
         message = _FALSE_CLAIM
-        lines.append(_require("(result is None or np.all(result))", repr(message)))
+        lines.append(
+            "leaves = jax.tree.leaves(list(result) if hasattr(result, '__next__') else result)"
+        )
+        lines.append(_require("all(np.all(leaf) for leaf in leaves)", repr(message)))
     else:
         error, message = failure.error, failure.message
     definitions = syntax.in_order(list(map(ast.unparse, source.definitions)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hilaws import explaining, observations
-from hilaws.results import Failure, Result
+from hilaws.results import UNLISTED, Failure, Result
 from hilaws.upgrade import api_changes, worsening
 from hilaws.upgrade.reports import Change, Side
 
@@ -129,7 +129,11 @@ class _Pair:
                 summary=f"no longer so: {reason.splitlines()[0]}",
                 program=self.after.program,
                 cases=cases,
-                advice="\n".join(f"this ledger entry can go: {entry}" for entry in gone),
+                advice="\n".join(
+                    f"this ledger entry can go: {entry}"
+                    for entry in gone
+                    if not entry.startswith(UNLISTED)
+                ),
             )
 
     def numeric(self) -> Iterator[Change]:
