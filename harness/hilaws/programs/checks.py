@@ -211,12 +211,16 @@ def _stand_in(style: Style | None) -> Subject:
     def times(x: Any, value: Any) -> Any:
         return x * view(value)
 
+    def remade(value: Any) -> Any:  # so that a result, and a residual, are made on the way
+        return make(view(make(2 * view(value))))
+
     return Subject(
         "control",
         make=make,
         view=view,
         ops=[
             Op(make, Dense("m n"), model=lambda x: x),
+            Op(remade, Hi("m n"), model=lambda x: 2 * x),
             Op(times, Dense("m n"), Hi("m n"), model=lambda x, y: x * y),
         ],
         mapping=Mapping(BoxSpec),

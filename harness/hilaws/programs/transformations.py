@@ -254,10 +254,14 @@ def vjp(c: Context, g: Any, x: Any) -> Any:
 
 @transformation(("inside", "argument"), needs=("jvp", "grad"), order=1, real=True)
 def jacfwd(c: Context, g: Any, x: Any) -> Any:
+    def cotangent(row: Any, value: Any) -> Any:
+        """A Jacobian has the dtype of the score, and a cotangent that of its value."""
+        dtype = jax.typeof(value).to_ct_aval().lo_ty()[0].dtype
+        return row.astype(dtype) if isinstance(jax.typeof(row), _jax.ShapedArray) else row
+
     def gradient(h: Any, part: Any) -> Any:
-        (rows, of_state), state = jax.jacfwd(h, has_aux=True)(part)
-        # A Jacobian has the dtype of the score, and a cotangent that of its array.
-        return ([row.astype(array.dtype) for row, array in zip(rows, part[0])], of_state), state
+        rows, state = jax.jacfwd(h, has_aux=True)(part)
+        return jax.tree.map(cotangent, rows, part), state
 
     return backward(c, g, x, gradient)
 
