@@ -12,6 +12,8 @@ import tempfile
 
 from measuring import PYTHON, ROOT, measure
 
+from hilaws.options import PROFILES, Options, Profile
+
 CHECKS = {
     "lowering": "qarray/lowering.round_trip_keeps_the_view/quantize",
     "invariants": "qarray/invariants.matches_the_model/quantize",
@@ -20,12 +22,11 @@ CHECKS = {
     "sharding": "qarray/sharding.values_equal_unsharded/quantize",
 }
 ROUNDS = 16  # of the default profile's plans; the signatures that are not needed are left out
-EXAMPLES = 384  # for each program; the default profile has 64, and the deep one 256
+EXAMPLES = PROFILES["ci"].examples  # for each program
 
 
 def run_laws(seed, examples, wanted):
     from hilaws import catalogue, engine  # noqa: PLC0415  (only the child pays for JAX)
-    from hilaws.options import Options, Profile  # noqa: PLC0415
     from properties.subjects import QARRAY  # noqa: PLC0415
 
     options = Options(Profile(effort=0, rounds=ROUNDS, examples=examples), seed, failures=None)

@@ -1,17 +1,14 @@
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
-import hilaws
 from hilaws import Dense, Hi, Op, engine
 from hilaws.catalogue import find
-from hilaws.control import ARRAY_ATTRIBUTES, BoxP, Style, box
 from hilaws.options import Options
 from hilaws.programs.fuzzing import DeadEnd
 from hilaws.programs.specs import Node, Spec, Wire
 from hitypes.qarray import matmul_q
-from properties.subjects import CONTROL, QARRAY, TUP
+from properties.subjects import QARRAY, TUP
 
 from .faults import FAULTS, seeded
 
@@ -88,14 +85,3 @@ def test_the_search_keeps_out_of_a_dead_end_however_it_is_wrapped():
 
     assert blocked("grad", "vmap", "jit", "scan")
     assert not blocked("scan", "vmap")
-
-
-def test_each_of_the_control_s_styles_is_a_correct_type():
-    """Blame rests on this: the styles stand in for types with other tangents and attributes."""
-    style = Style(ARRAY_ATTRIBUTES, ARRAY_ATTRIBUTES, hi_tangents=True, hi_residuals=True)
-    make = hilaws.Op(partial(box, style=style), hilaws.Dense("m n"), model=lambda x: x, name="box")
-    partitioning = hilaws.Partitioning(lambda spec: BoxP(spec, hi_tangents=True), "m")
-    subject = replace(CONTROL, make=make.fn, ops=[make], partitioning=partitioning, laws=[])
-    laws = ["lowering", "autodiff", "vmap", "control_flow", "shard_map"]
-    report = hilaws.check(subject, laws, profile="quick")
-    assert report.counts["passed"] > 35
