@@ -15,6 +15,6 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 def pytest_collection():
     """Every test here runs small programs, which asynchronous dispatch only slows."""
-    from hilaws import devices  # noqa: PLC0415  (after the variables are set)
+    from hilaws.execute import devices  # noqa: PLC0415  (after the variables are set)
 
     devices.dedicate()

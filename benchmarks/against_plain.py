@@ -12,7 +12,8 @@ import tempfile
 
 from measuring import PYTHON, ROOT, measure
 
-from hilaws.options import PROFILES, Options, Profile
+from hilaws.generate.profiles import PROFILES, Profile
+from hilaws.run.options import Options
 
 CHECKS = {
     "lowering": "qarray/lowering.round_trip_keeps_the_view/quantize",
@@ -26,15 +27,15 @@ EXAMPLES = PROFILES["ci"].examples  # for each program
 
 
 def run_laws(seed, examples, wanted):
-    from hilaws import catalogue, engine  # noqa: PLC0415  (only the child pays for JAX)
+    from hilaws.run import catalogue, engine  # noqa: PLC0415  (only the child pays for JAX)
     from properties.subjects import QARRAY  # noqa: PLC0415
 
-    options = Options(Profile(effort=0, rounds=ROUNDS, examples=examples), seed, failures=None)
+    options = Options(profile=Profile("", 0, ROUNDS, examples), seed=seed, failures=None)
     counts = {}
     for name, check_id in CHECKS.items():
         check = catalogue.find(QARRAY, check_id)
-        *compiled, eager = check.cases(options)
-        result = engine.run(check, options, [*compiled[: wanted[name]], eager])
+        *compiled, eager = check.cases(options.profile, seed)
+        result = engine.run(check, options, cases=[*compiled[: wanted[name]], eager])
         if result.status != "passed" or result.signatures < wanted[name]:
             sys.exit(f"{check_id} is {result.status} on {result.signatures} signatures")
         counts[name] = {"signatures": result.signatures, "examples": result.examples}

@@ -8,6 +8,10 @@ import tempfile
 
 from measuring import HILAWS, PYTHON, measure
 
+from hilaws.declare.law import FAMILIES
+from hilaws.generate.profiles import Profile
+from hilaws.run.options import Options
+
 # Each op has a constant of its own, so no two share a program.
 DECLARATION = """
 from dataclasses import replace
@@ -24,14 +28,12 @@ SUBJECT = replace(QARRAY, ops=ops, goldens=[], golden_dir=None, ledger=QARRAY.le
 
 
 def run_examples(count):
-    from hilaws.options import Options, Profile  # noqa: PLC0415  (only the child pays for JAX)
-    from hilaws.tasks import tasks  # noqa: PLC0415
+    from hilaws.run.tasks import tasks  # noqa: PLC0415
     from properties.subjects import QARRAY  # noqa: PLC0415
 
-    options = Options(
-        Profile(effort=0, rounds=1, examples=count, omits=("programs",)), failures=None
-    )
-    results = [task.run(options) for task in tasks([QARRAY], options.profile)]
+    laws = tuple(family for family in FAMILIES if family != "programs")
+    options = Options(laws=laws, profile=Profile("", 0, 1, count), failures=None)
+    results = [task.run() for task in tasks({QARRAY: ""}, options)]
     print(sum(result.examples for result in results), "examples")
     sys.exit(any(result.broken for result in results))
 

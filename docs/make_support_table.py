@@ -7,8 +7,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from hilaws import merging
 from hilaws.programs.transformations import TRANSFORMATIONS
+from hilaws.upgrade import merging
 
 INTRO = """# What hi types can do in each JAX release
 

@@ -1,6 +1,7 @@
 """Made-up sides and comparisons, for the tests that need no second JAX."""
 
-from hilaws.results import Failure, Result
+from hilaws.blame.failures import Failure
+from hilaws.report.results import Result
 from hilaws.upgrade import changes
 from hilaws.upgrade.reports import Comparison, Side
 

@@ -9,8 +9,10 @@ import pytest
 from packaging.version import Version
 
 import hilaws
-from hilaws import Hi, Op, comparing, explaining, releases
+from hilaws import Hi, Op, releases
 from hilaws.control import unbox
+from hilaws.oracles import comparing
+from hilaws.report import explaining
 
 from . import commands, oddtypes
 from .faults import FAULTS, seeded

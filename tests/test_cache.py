@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import hilaws
-from hilaws.cache import BUCKETS, CHECKSUM_BYTES, ProgramCache, cache_dir
+from hilaws.execute.cache import BUCKETS, CHECKSUM_BYTES, ProgramCache, cache_dir
 
 from .faults import FAULTS, Fault, seeded
 

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hilaws.catalogue import checks
+from hilaws.blame.stand_ins import control
+from hilaws.run.catalogue import checks
 
-from .controls import DTYPES, STYLES, control
+from .controls import DTYPES, STYLES
 from .verdicts import report, unlisted
 
 CHECKS = [check.id.partition("/")[2] for check in checks(control(STYLES[0], "float32"))]

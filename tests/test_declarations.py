@@ -5,7 +5,7 @@ import pytest
 import hilaws
 from hilaws import Dense, Hi, Op, SetupError, Static, Subject
 from hilaws.control import box, unbox
-from hilaws.results import FAMILIES
+from hilaws.declare.law import FAMILIES
 
 from . import oddtypes
 from .verdicts import unlisted

@@ -3,10 +3,11 @@
 import pytest
 
 import hilaws
-from hilaws import loading
-from hilaws.options import Options
-from hilaws.programs.fuzzing import Fuzzer
-from hilaws.registry import generic_laws, selects
+from hilaws.declare.law import CheckId
+from hilaws.run import loading
+from hilaws.run.catalogue import GENERIC_LAWS, find
+from hilaws.run.fuzzing import Fuzzer
+from hilaws.run.options import Options
 
 from .faults import FAULTS, seeded
 
@@ -14,7 +15,11 @@ from .faults import FAULTS, seeded
 def first_failure(subject, law, seed):
     if law == "generated":
         search = Options(seed=seed, shrink=False, failures=None)
-        return Fuzzer(subject).round("1", 240, search).failure
+        return (
+            Fuzzer(subject)
+            .round(find(subject, f"{subject.name}/programs.generated/1"), 240, search)
+            .failure
+        )
     options = {"shrink": False, "fail_fast": True, "failures": None, "raises": False}
     failures = hilaws.check(subject, law, seed=seed, **options).failures
     return failures[0].failure if failures else None
@@ -29,6 +34,10 @@ def test_is_caught(fault, tmp_path, pytestconfig):
 
 
 def test_every_law_catches_a_fault():
-    laws = generic_laws() + [law for subject in loading.bundled() for law in subject.laws]
+    laws = GENERIC_LAWS + [law for subject in loading.bundled() for law in subject.laws]
     named = [fault.law.partition("/")[0] for fault in FAULTS]
-    assert [law.name for law in laws if not any(selects(n, f"_/{law.name}/_") for n in named)] == []
+    assert [
+        law.name
+        for law in laws
+        if not any(CheckId.parse(f"_/{law.name}/_").matches(n) for n in named)
+    ] == []

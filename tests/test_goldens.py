@@ -5,9 +5,10 @@ import pytest
 from packaging.version import Version
 
 import hilaws
-from hilaws import Dense, Golden, goldens, releases
+from hilaws import Dense, Golden, releases
 from hilaws.control import box, unbox
-from hilaws.explaining import explain
+from hilaws.laws import goldens
+from hilaws.report.explaining import explain
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "golden_jaxprs").glob("*/*"))
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from hilaws import merging, records
 from hilaws.errors import SetupError
-from hilaws.results import Report
+from hilaws.report.results import Report
+from hilaws.storage import serializing
+from hilaws.upgrade import merging
 from hilaws.upgrade.reports import Comparison, Side
 
 from .comparisons import hostile, result
@@ -24,7 +25,7 @@ def comparison(op, **fields):
 def merged(folder, *shards):
     paths = [folder / f"{i}.json" for i in range(len(shards))]
     for path, shard in zip(paths, shards):
-        path.write_text(records.to_json(shard))
+        path.write_text(serializing.to_json(shard))
     return merging.merge(paths)
 
 

@@ -8,24 +8,25 @@ from pathlib import Path
 import pytest
 
 from hilaws import Dense, Hi, Op, SetupError, Static
-from hilaws.catalogue import checks
 from hilaws.control import box, unbox
-from hilaws.options import Options
+from hilaws.generate.profiles import PROFILES
+from hilaws.run.catalogue import checks
 from properties.subjects import QARRAY
 
 ROOT = Path(__file__).parents[1]
 DIGEST = """
 import hashlib, {extra}
-from hilaws import catalogue, options
+from hilaws.generate.profiles import PROFILES
+from hilaws.run import catalogue
 from properties.subjects import QARRAY
-plans = [c.cases(options.Options()) for c in catalogue.checks(QARRAY)]
+plans = [c.cases(PROFILES["ci"], 0) for c in catalogue.checks(QARRAY)]
 print(hashlib.sha256(repr(plans).encode()).hexdigest())
 """
 
 
 def planned(subject, ending, seed=0):
     check = next(check for check in checks(subject) if check.id.endswith(ending))
-    return check.cases(Options(seed=seed))
+    return check.cases(PROFILES["ci"], seed)
 
 
 @pytest.mark.parametrize("seed", range(5))

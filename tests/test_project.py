@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hilaws
-from hilaws import project
+from hilaws.run import project
 
 from .commands import declare, in_this_process
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hilaws import merging
-from hilaws.upgrade import rendering
+from hilaws.upgrade import merging, rendering
 
 from . import commands
 from .commands import declare, in_this_process

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import hilaws
-from hilaws import Dense, Op, Static, Subject, loading
-from hilaws.scripts import verifying
+from hilaws import Dense, Op, Static, Subject
+from hilaws.report.reproducers import verifying
+from hilaws.run import loading
 
 from . import commands
 

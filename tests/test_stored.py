@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 import hilaws
-from hilaws import goldens, loading, merging, records
+from hilaws.laws import goldens
+from hilaws.run import loading
+from hilaws.storage import serializing
+from hilaws.upgrade import merging
 
 from .commands import declare
 
@@ -25,7 +28,7 @@ def holds(new, old):
 
 @pytest.mark.parametrize("name", ["report.json", "comparison.json"])
 def test_a_report(name):
-    opened = records.to_json(merging.load(FORMAT_1 / name))
+    opened = serializing.to_json(merging.load(FORMAT_1 / name))
     assert holds(json.loads(opened), json.loads((FORMAT_1 / name).read_text()))
 
 

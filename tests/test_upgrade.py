@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hilaws import observations
-from hilaws.cases import Case
-from hilaws.results import Failure
+from hilaws.blame.failures import Failure
+from hilaws.generate.cases import Case
+from hilaws.report import observations
 from hilaws.upgrade import changes, rendering
 from hilaws.upgrade.reports import Change
 

@@ -5,8 +5,8 @@ import numpy as np
 
 import hilaws
 from hilaws import Dense, Hi, Op, Subject
+from hilaws.blame.failures import UNLISTED
 from hilaws.control import box, unbox
-from hilaws.results import UNLISTED
 
 
 def boxed(f, model, *others, dtype=np.float32, shape="n", **options):

@@ -5,18 +5,29 @@ of the environment and must not import JAX.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hilaws.api import Broken, check, jax_limits, parametrize, replay
+    from hilaws.blame.failures import Failure
+    from hilaws.blame.stand_ins import CONTROL
+    from hilaws.declare.operands import Dense, Hi, Static
+    from hilaws.declare.subject import (
+        Golden,
+        Mapping,
+        Op,
+        Partitioning,
+        Refusal,
+        Subject,
+        Tolerance,
+    )
     from hilaws.errors import Mismatch, SetupError
-    from hilaws.hivalues import expect
-    from hilaws.operands import Dense, Hi, Static
-    from hilaws.results import Failure, Report, Result
-    from hilaws.subject import Golden, Mapping, Op, Partitioning, Refusal, Subject, Tolerance
-    from hilaws.trial import Trial
+    from hilaws.laws.claims import expect
+    from hilaws.laws.trial import Trial
+    from hilaws.report.results import Report, Result
 
 __all__ = [
+    "CONTROL",
     "Broken",
     "Dense",
     "Failure",
@@ -40,10 +51,13 @@ __all__ = [
     "parametrize",
     "replay",
 ]
-_MODULES = ("errors", "operands", "subject", "results", "hivalues", "trial", "api")
+_MODULES = (
+    *("errors", "declare.operands", "declare.subject", "laws.claims", "laws.trial"),
+    *("report.results", "blame.stand_ins", "api"),
+)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for module in _MODULES if name in __all__ else ():
         if value := getattr(import_module(f"hilaws.{module}"), name, None):
             return value

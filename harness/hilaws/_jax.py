@@ -5,9 +5,9 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import jax
 from jax._src import ad_util, compilation_cache, config, core, hijax, mesh, xla_bridge
@@ -23,12 +23,26 @@ __all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
 HiPrim: Any = getattr(hijax, "HiPrim", None) or vars(hijax)["VJPHiPrimitive"]
 MappingSpec: Any = hijax.MappingSpec
 
+
+class Type(Protocol):
+    """The type of an array or of a hi value, as far as the harness uses one."""
+
+    def lo_ty(self) -> list[ShapedArray]: ...
+    def lower_val(self, value: object, /) -> list[jax.Array]: ...
+    def raise_val(self, *parts: object) -> object: ...
+    def str_short(self, short_dtypes: bool = False) -> str: ...
+    def to_tangent_aval(self) -> "Type": ...
+    def to_ct_aval(self) -> "Type": ...
+    def unshard(self, mesh: object, check_vma: bool, spec: object, /) -> "Type": ...
+
+
 # JAX's own typing rules, for arrays and hi types alike.
-dec_rank: Any = core.mapped_aval
-inc_rank: Any = core.unmapped_aval
-shard: Any = core.shard_aval
-unshard: Any = core.unshard_aval
-zeros: Any = ad_util.zeros_like_aval
+dec_rank: Callable[..., ShapedArray] = vars(core)["mapped_aval"]
+inc_rank: Callable[..., ShapedArray] = vars(core)["unmapped_aval"]
+shard: Callable[..., Any] = core.shard_aval
+unshard: Callable[..., ShapedArray] = vars(core)["unshard_aval"]
+zeros = ad_util.zeros_like_aval
+Jaxpr: TypeAlias = core.Jaxpr
 
 _SETTINGS = {
     # Blame needs the frame that raised, and JAX hides its own by default.
@@ -55,6 +69,10 @@ _PINNED = {
 }
 
 
+def x64_if(wanted: bool) -> AbstractContextManager[object]:
+    return jax.enable_x64(True) if wanted else nullcontext()
+
+
 def varying(aval: Any) -> frozenset[str]:
     """The manual mesh axes along which an array differs from device to device."""
     return frozenset(aval.vma if jax.__version_info__ < (0, 10) else aval.mat.varying)
@@ -70,7 +88,7 @@ def lo_jaxpr(traced: Any) -> Any:
     return traced.lojax.jaxpr
 
 
-def equations(jaxpr: Any) -> Iterator[Any]:
+def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
     """Every equation of a jaxpr, nested ones included."""
     for equation in jaxpr.eqns:
         yield equation
@@ -78,12 +96,12 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             yield from equations(inner)
 
 
-def primitive_of(equation: Any) -> Any:
+def primitive_of(equation: core.JaxprEqn) -> Any:
     """The hi primitive that an equation applies, if it applies one."""
     return equation.params["_prim"] if equation.primitive is hijax.call_hi_primitive_p else None
 
 
-def expansion(equation: Any) -> str:
+def expansion(equation: core.JaxprEqn) -> str:
     """What the hi primitive of an equation expands to, as text, with its constants."""
     primitive = primitive_of(equation)
     traced = jax.jit(lambda *xs: hijax.call_hi_primitive_p.bind(*xs, _prim=primitive)).trace(
@@ -98,12 +116,12 @@ def without_addresses(text: str) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", text)
 
 
-def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: Any) -> None:
+def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *args: object) -> None:
     """Trace and lower `f`, calling `watch(primitive, declared_type, value)` on each result."""
     call: Any = hijax.call_hi_primitive_p
     expand = call.to_lojax
 
-    def watched(*operands: Any, _prim: Any) -> Any:
+    def watched(*operands: object, _prim: Any) -> list[object]:
         returned = _prim.expand(*_prim.in_tree.unflatten(operands))
         forms: list[Any] = [jax.tree.structure(tree) for tree in (returned, _prim.out_aval)]
         if forms[0] != forms[1]:  # JAX has at most a bare `assert` for this
@@ -133,7 +151,7 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., Any], *args: 
 def hijax_api() -> dict[str, str]:
     """hijax's public names and the hooks of its base classes, each with its signature."""
 
-    def form(value: Any) -> str:
+    def form(value: object) -> str:
         if not inspect.isfunction(value):
             return " (class)" if isinstance(value, type) else f" ({type(value).__name__})"
         # A hook's positional parameters have no names to speak of, so only their number counts.

@@ -6,18 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
-
-from hilaws import cases, engine, explaining, loading, releases
-from hilaws.catalogue import find
-from hilaws.devices import ask_for_devices, require_devices
+from hilaws import releases
+from hilaws.blame import ledger
+from hilaws.blame.ledger import Entry
+from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
-from hilaws.ledger import Entry
-from hilaws.options import Options, profile_named
-from hilaws.results import Report, in_order
-from hilaws.subject import Subject
-from hilaws.tasks import tasks, with_scouts
-from hilaws.trial import forget_programs
+from hilaws.execute.devices import ask_for_devices, require_devices
+from hilaws.execute.graphs import forget_programs
+from hilaws.generate import cases
+from hilaws.generate.profiles import PROFILES
+from hilaws.report import explaining
+from hilaws.report.results import Report
+from hilaws.run import engine, loading
+from hilaws.run.catalogue import find
+from hilaws.run.options import Options
+from hilaws.run.tasks import Sources, Task, tasks
 
 
 class Broken(AssertionError):
@@ -28,8 +31,12 @@ class Broken(AssertionError):
         self.report = report
 
 
-def _listed(x: Any) -> list[Any]:
-    return list(x) if isinstance(x, list | tuple) else [x]
+def _sources(given: Subject | Sequence[Subject], *namespaces: dict[str, object]) -> Sources:
+    subjects: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    for subject in subjects:
+        if not isinstance(subject, Subject):
+            raise SetupError(f"expected a hilaws.Subject, but got {subject!r}")
+    return {subject: loading.source_of(subject, namespaces) for subject in subjects}
 
 
 def check(
@@ -52,17 +59,24 @@ def check(
     __tracebackhide__ = True
     require_devices()
     forget_programs()
-    folder = None if failures is None else Path(failures)
-    options = Options(profile_named(profile), seed, accept, shrink, failures=folder)
-    found, results = tasks(_listed(subject), options.profile, _listed(laws)), []
-    sources = {one: loading.source_of(one) for one in _listed(subject)}
-    for task in with_scouts(found) if fail_fast else found:
-        if result := task.run(replace(options, source=sources[task.subject])):
+    if profile not in PROFILES:
+        raise SetupError(f"{profile!r} is not one of the profiles {', '.join(PROFILES)}")
+    options = Options(
+        laws=(laws,) if isinstance(laws, str) else tuple(laws),
+        profile=PROFILES[profile],
+        seed=seed,
+        accept=accept,
+        shrink=shrink,
+        fail_fast=fail_fast,
+        failures=None if failures is None else str(failures),
+    )
+    results = []
+    for task in tasks(_sources(subject), options):
+        if result := task.run():
             results.append(result)
             if fail_fast and result.broken:
                 break
-    report = Report(jax=jax.__version__, seed=seed, profile=profile, results=in_order(results))
-    return _verdict(report, raises)
+    return _verdict(options.report(results), raises)
 
 
 def replay(
@@ -77,21 +91,21 @@ def replay(
     require_devices()
     forget_programs()
     saved = cases.load(Path(case))
-    subjects = _listed(subject) if subject else loading.load_for_case(saved.source, Path(case))
+    subjects = _sources(subject) if subject else loading.load_for_case(saved.source, Path(case))
     found = next(filter(None, (find(one, saved.check) for one in subjects)), None)
     if found is None:
         raise SetupError(f"{case}: its subject has no check {saved.check}")
-    options = Options(source=saved.source, failures=None if failures is None else Path(failures))
+    options = Options(failures=None if failures is None else str(failures))
     try:
         result = engine.replay(found, saved, options)
     except SetupError as error:
         raise SetupError(f"{case}: {error}") from error
-    return _verdict(Report(jax=jax.__version__, results=[result]), raises)
+    return _verdict(options.report([result]), raises)
 
 
 def jax_limits() -> list[Entry]:
     """The entries of hilaws's own ledger that cover the installed JAX."""
-    return [entry for entry in engine.jax_limits() if entry.covers(releases.running())]
+    return [entry for entry in ledger.jax_limits() if entry.covers(releases.running())]
 
 
 def _verdict(report: Report, raises: bool) -> Report:
@@ -111,9 +125,9 @@ def parametrize(subject: Subject | Sequence[Subject], *laws: str) -> Callable[..
     namespace = caller.f_back.f_globals
 
     # The tasks are listed at collection, so that laws further down the file are included.
-    @pytest.mark.hilaws(tasks=lambda profile: tasks(_listed(subject), profile, laws))
-    def test(hilaws_task: Any, hilaws_run: Callable[..., None]) -> None:
+    @pytest.mark.hilaws(tasks=lambda x: tasks(_sources(subject, namespace), replace(x, laws=laws)))
+    def test(hilaws_task: Task, hilaws_run: Callable[[Task], None]) -> None:
         __tracebackhide__ = True
-        hilaws_run(hilaws_task, loading.source_of(hilaws_task.subject, [namespace]))
+        hilaws_run(hilaws_task)
 
     return test

@@ -5,14 +5,16 @@ paths for a type with attributes such as `shape`, or with hi tangents or residua
 `Style` can give it those. It can also go without hooks, to show which ones a program needs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from hilaws import _jax
+from hilaws._jax import ShapedArray
+from hilaws.arrays import Pytree
 
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "weak_type", "sharding", "mat", "vma")
 
@@ -26,7 +28,7 @@ class Style:
     without: tuple[str, ...] = ()  # hooks that it leaves to JAX's base classes
 
 
-def _drop_hooks(instance: Any, base: type, style: Style) -> None:
+def _drop_hooks(instance: object, base: type, style: Style) -> None:
     for hook in style.without:
         if hasattr(base, hook):
             vars(instance)[hook] = partial(getattr(base, hook), instance)
@@ -38,7 +40,7 @@ class Box:
     spare: jax.Array
     style: Style
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name not in ARRAY_ATTRIBUTES or name not in self.style.value_attributes:
             raise AttributeError(f"'Box' object has no attribute {name!r}")
         return getattr(self.array, name)
@@ -51,31 +53,31 @@ class BoxSpec(_jax.MappingSpec):
 
 @dataclass(frozen=True)
 class BoxP(_jax.HiPspec):
-    spec: Any
+    spec: Pytree
     hi_tangents: bool = False
 
-    def to_lo(self) -> tuple[Any, Any]:
+    def to_lo(self) -> tuple[Pytree, Pytree]:
         return self.spec, self.spec
 
-    def from_lo(self, lo_specs: Any) -> "BoxP":
+    def from_lo(self, lo_specs: Pytree) -> "BoxP":
         return replace(self, spec=lo_specs[0])
 
-    def to_tangent_spec(self) -> Any:
+    def to_tangent_spec(self) -> Pytree:
         return self if self.hi_tangents else self.spec
 
-    def to_ct_spec(self) -> Any:
+    def to_ct_spec(self) -> Pytree:
         return self.to_tangent_spec()
 
 
 @dataclass(frozen=True, repr=False)
 class BoxTy(_jax.HiType):
-    inner: Any
+    inner: ShapedArray
     style: Style
 
     def __post_init__(self) -> None:
         _drop_hooks(self, _jax.HiType, self.style)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name not in ARRAY_ATTRIBUTES or name not in self.style.attributes:
             raise AttributeError(f"'BoxTy' object has no attribute {name!r}")
         return getattr(self.inner, name)
@@ -86,10 +88,10 @@ class BoxTy(_jax.HiType):
     def __repr__(self) -> str:
         return self.str_short()
 
-    def holding(self, inner: Any) -> "BoxTy":
+    def holding(self, inner: ShapedArray) -> "BoxTy":
         return BoxTy(inner, self.style)
 
-    def lo_ty(self) -> list[Any]:
+    def lo_ty(self) -> list[Pytree]:
         return [self.inner, self.inner.update(dtype=np.dtype("int8"), weak_type=False)]
 
     def lower_val(self, value: Box) -> list[jax.Array]:
@@ -98,45 +100,45 @@ class BoxTy(_jax.HiType):
     def raise_val(self, *parts: jax.Array) -> Box:
         return Box(parts[0], parts[1], self.style)
 
-    def to_tangent_aval(self) -> Any:
+    def to_tangent_aval(self) -> Pytree:
         tangent = self.inner.to_tangent_aval()
         return self.holding(tangent) if self.style.hi_tangents else tangent
 
-    def vspace_zero(self) -> Any:
+    def vspace_zero(self) -> Pytree:
         if not self.style.hi_tangents:  # only a tangent type has to have one
             return super().vspace_zero()
         return box(_jax.zeros(self.inner), self.style)
 
-    def vspace_add(self, x: Any, y: Any) -> Any:
+    def vspace_add(self, x: Pytree, y: Pytree) -> Pytree:
         return box(unbox(x) + unbox(y), self.style)
 
-    def dec_rank(self, size: int | None, spec: Any) -> "BoxTy":
+    def dec_rank(self, size: int | None, spec: Pytree) -> "BoxTy":
         return self.holding(_jax.dec_rank(size, spec.axis, self.inner)) if spec else self
 
-    def inc_rank(self, size: int | None, spec: Any) -> "BoxTy":
+    def inc_rank(self, size: int | None, spec: Pytree) -> "BoxTy":
         return self.holding(_jax.inc_rank(size, spec.axis, self.inner)) if spec else self
 
     def leading_axis_spec(self) -> BoxSpec:
         return BoxSpec(0)
 
-    def shard(self, mesh: Any, manual_axes: Any, check_vma: bool, spec: Any) -> "BoxTy":
+    def shard(self, mesh: object, manual_axes: object, check_vma: bool, spec: Pytree) -> "BoxTy":
         return self.holding(_jax.shard(mesh, manual_axes, check_vma, spec.spec, self.inner))
 
-    def unshard(self, mesh: Any, check_vma: bool, spec: Any) -> "BoxTy":
+    def unshard(self, mesh: object, check_vma: bool, spec: Pytree) -> "BoxTy":
         return self.holding(_jax.unshard(mesh, check_vma, spec.spec, self.inner))
 
-    def nospec(self, mesh: Any, check_vma: bool, all_names: Any) -> BoxP:
+    def nospec(self, mesh: object, check_vma: bool, all_names: object) -> BoxP:
         return BoxP(self.inner.nospec(mesh, check_vma, all_names), self.style.hi_tangents)
 
 
 _jax.register_hitype(Box, lambda value: BoxTy(jax.typeof(value.array), value.style))
 
 
-def box(x: Any, style: Style = Style()) -> Any:
+def box(x: Pytree, style: Style = Style()) -> Pytree:
     return Pack(jax.typeof(x), BoxTy(jax.typeof(x), style), style)(x)
 
 
-def unbox(value: Any) -> Any:
+def unbox(value: Pytree) -> Pytree:
     ty = jax.typeof(value)
     return Unpack(ty, ty.inner, ty.style)(value)
 
@@ -144,12 +146,12 @@ def unbox(value: Any) -> Any:
 class _Identity(_jax.HiPrim):
     """Packing and unpacking are linear, and each is the other's transpose."""
 
-    def __init__(self, operand: Any, result: Any, style: Style) -> None:
+    def __init__(self, operand: Pytree, result: Pytree, style: Style) -> None:
         self.in_avals, self.out_aval, self.params = (operand,), result, {"style": style}
         super().__init__()
         _drop_hooks(self, _jax.HiPrim, style)
 
-    def _move(self, tangent: Any, onto: Any, kept: Any = ()) -> Any:
+    def _move(self, tangent: Pytree, onto: Pytree, kept: Pytree = ()) -> Pytree:
         """`tangent` as a tangent of the type `onto`."""
         if isinstance(tangent, _jax.Zero):
             return _jax.Zero(onto.to_tangent_aval())
@@ -158,24 +160,24 @@ class _Identity(_jax.HiPrim):
             dense = dense * (1 + 0 * unbox(value))
         return box(dense, self.style) if isinstance(onto.to_tangent_aval(), BoxTy) else dense
 
-    def vjp_fwd(self, nonzero: Any, x: Any) -> tuple[Any, Any]:
+    def vjp_fwd(self, nonzero: Sequence[bool], x: Pytree) -> tuple[Pytree, Pytree]:
         keep = self.style.hi_residuals and isinstance(self, Unpack)
         return self(x), (x,) * keep
 
-    def vjp_bwd_retval(self, kept: Any, cotangent: Any) -> tuple[Any]:
+    def vjp_bwd_retval(self, kept: Pytree, cotangent: Pytree) -> tuple[Pytree]:
         return (self._move(cotangent, self.in_avals[0], kept),)
 
-    def lin(self, nonzero: Any, x: Any) -> tuple[Any, Any, bool]:
+    def lin(self, nonzero: Sequence[bool], x: Pytree) -> tuple[Pytree, Pytree, bool]:
         return *_Identity.vjp_fwd(self, nonzero, x), any(nonzero)
 
-    def linearized(self, kept: Any, tangent: Any) -> Any:
+    def linearized(self, kept: Pytree, tangent: Pytree) -> Pytree:
         return self._move(tangent, self.out_aval, kept)
 
-    def jvp(self, primals: Any, tangents: Any) -> tuple[Any, Any]:
-        result, kept = _Identity.vjp_fwd(self, None, *primals)
+    def jvp(self, primals: Pytree, tangents: Pytree) -> tuple[Pytree, Pytree]:
+        result, kept = _Identity.vjp_fwd(self, [True], *primals)
         return result, self._move(tangents[0], self.out_aval, kept)
 
-    def transpose(self, cotangent: Any, accumulator: Any) -> None:
+    def transpose(self, cotangent: Pytree, accumulator: Pytree) -> None:
         accumulator.accum(self._move(cotangent, self.in_avals[0]))
 
 
@@ -183,7 +185,7 @@ class Pack(_Identity):
     def expand(self, x: jax.Array) -> Box:
         return Box(x, jax.lax.full_like(x, 0, "int8"), self.style)
 
-    def batch(self, axis: Any, args: Any, dims: Any) -> tuple[Any, BoxSpec | None]:
+    def batch(self, axis: object, args: Pytree, dims: Pytree) -> tuple[Pytree, BoxSpec | None]:
         return box(args[0], self.style), None if dims[0] is None else BoxSpec(dims[0])
 
 
@@ -191,5 +193,5 @@ class Unpack(_Identity):
     def expand(self, value: Box) -> jax.Array:
         return value.array
 
-    def batch(self, axis: Any, args: Any, dims: Any) -> tuple[Any, int | None]:
+    def batch(self, axis: object, args: Pytree, dims: Pytree) -> tuple[Pytree, int | None]:
         return unbox(args[0]), dims[0] and dims[0].axis

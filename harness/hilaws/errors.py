@@ -1,7 +1,7 @@
 """The ways in which a check can end early."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ class Inapplicable(Exception):
 class Mismatch(AssertionError):
     """A law got a wrong answer, as opposed to an exception."""
 
-    def __init__(self, message: str, actual: Any = None, expected: Any = None) -> None:
+    def __init__(self, message: str, actual: object = None, expected: object = None) -> None:
         super().__init__(message)
         self.actual, self.expected = actual, expected
 

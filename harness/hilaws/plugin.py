@@ -1,4 +1,4 @@
-"""The pytest plugin. It loads in every run, so it imports and changes nothing until used."""
+"""The pytest plugin. It loads in every run, so it imports no JAX and changes nothing until used."""
 
 import re
 import sys
@@ -6,17 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import pytest
 
+from hilaws.blame.failures import Kind
 from hilaws.errors import SetupError
-from hilaws.options import PROFILES, Options
+from hilaws.generate.profiles import PROFILES
+from hilaws.report import explaining, stale
+from hilaws.report.explaining import explain
+from hilaws.report.results import Result
+from hilaws.run import crashes
+from hilaws.run.messages import CHECK, ERROR, RESULT
+from hilaws.run.options import Options
+from hilaws.storage import files
 
 if TYPE_CHECKING:
-    from hilaws.results import Report, Result
-    from hilaws.tasks import Task
+    from hilaws.run.tasks import Task
 
-# What an item tells the main process: its check's id, its result, and why the run is void.
-CHECK, RESULT, ERROR = "hilaws_check", "hilaws_result", "hilaws_error"
 _CHECK_IN_NODE_ID = re.compile(r"\[([^/]+/\w+\.\w+/[^/]+)\]$")
 
 
@@ -40,9 +46,17 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def _remove_old_report(path: Path | None) -> None:
     if path:
-        from hilaws import stale  # noqa: PLC0415
-
         stale.remove_report(path)
+
+
+def _options(config: pytest.Config) -> Options:
+    given = config.option
+    return Options(
+        profile=PROFILES[given.hilaws_profile],
+        seed=given.hilaws_seed,
+        accept=given.hilaws_accept,
+        strict=given.hilaws_strict,
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -53,15 +67,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("hilaws"):
-        found = marker.kwargs["tasks"](PROFILES[metafunc.config.option.hilaws_profile])
+        found = marker.kwargs["tasks"](_options(metafunc.config))
         metafunc.parametrize("hilaws_task", found, ids=lambda task: task.id)
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if "hilaws.api" not in sys.modules and "hilaws.session" not in sys.modules:
+    if "hilaws.api" not in sys.modules and "hilaws.run.worker_items" not in sys.modules:
         return
-    from hilaws import devices  # noqa: PLC0415
-    from hilaws.tasks import Task  # noqa: PLC0415
+    from hilaws.execute import devices  # noqa: PLC0415  (these import JAX)
+    from hilaws.run.tasks import Task  # noqa: PLC0415
 
     ours = [item for item in session.items if item.get_closest_marker("hilaws")]
     for item in ours:
@@ -76,20 +90,12 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 @pytest.fixture
 def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
     """Runs a task, and turns its status into pytest's outcome."""
-    import msgspec  # noqa: PLC0415
+    sent = request.node.user_properties
 
-    from hilaws import crashes  # noqa: PLC0415
-    from hilaws.explaining import explain  # noqa: PLC0415
-
-    option, sent = request.config.option, request.node.user_properties
-
-    def run(task: "Task", source: str, options: Options | None = None) -> None:
+    def run(task: "Task") -> None:
         __tracebackhide__ = True
-        chosen = PROFILES[option.hilaws_profile], option.hilaws_seed, option.hilaws_accept
         try:
-            result = task.run(
-                options or Options(*chosen, strict=option.hilaws_strict, source=source)
-            )
+            result = task.run()
         except KeyboardInterrupt:
             raise
         except SetupError as error:
@@ -129,7 +135,7 @@ class Summary:
     """Collects the results, and fails a run whose laws checked nothing."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self.option = config.option
+        self.option, self.options = config.option, _options(config)
         self.checks: dict[str, str] = {}  # by node id, as are the results
         self.results: dict[str, Result] = {}
         self.whole = True
@@ -145,29 +151,14 @@ class Summary:
         check = self.checks.get(report.nodeid) or check_of(report)
         if check is None:
             return
-        import msgspec  # noqa: PLC0415
-
-        from hilaws import crashes  # noqa: PLC0415
-        from hilaws.results import Result  # noqa: PLC0415
-
         self.checks[report.nodeid] = check
         text = dict(report.user_properties).get(RESULT)
         if text and report.when == "call":
             self.results[report.nodeid] = msgspec.json.decode(str(text), type=Result)
         elif report.failed and report.when != "teardown":
-            self.results[report.nodeid] = crashes.broken(check, "Crash", report.longreprtext)
-
-    def report(self) -> "Report":
-        from importlib import metadata  # noqa: PLC0415
-
-        from hilaws.results import Report, in_order  # noqa: PLC0415
-
-        return Report(
-            jax=metadata.version("jax"),
-            seed=self.option.hilaws_seed,
-            profile=self.option.hilaws_profile,
-            results=in_order(self.results.values()),
-        )
+            self.results[report.nodeid] = crashes.broken(
+                check, Kind.CRASH.value, report.longreprtext
+            )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -176,9 +167,7 @@ class Summary:
             _remove_old_report(self.option.hilaws_json)
         if not self.results:
             return
-        from hilaws import files  # noqa: PLC0415
-
-        report = self.report()
+        report = self.options.report(self.results.values())
         # A green report with checks missing would pass for a whole one.
         if self.option.hilaws_json and (whole or report.failures):
             try:
@@ -190,9 +179,7 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.results:
-            from hilaws import explaining  # noqa: PLC0415
-
-            report = self.report()
+            report = self.options.report(self.results.values())
             terminalreporter.section(f"hilaws, profile {report.profile}, seed {report.seed}")
             for line in [*explaining.reasons(report), explaining.totals(report)]:
                 terminalreporter.line(line)

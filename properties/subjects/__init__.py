@@ -1,6 +1,7 @@
 """The declarations of the bundled types."""
 
-from .control import CONTROL
+from hilaws import CONTROL
+
 from .qarray import QARRAY
 from .rank1 import RANK1
 from .tup import TUP

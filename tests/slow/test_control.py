@@ -1,6 +1,8 @@
 import pytest
 
-from ..controls import COVER, control
+from hilaws.blame.stand_ins import control
+
+from ..controls import COVER
 from ..verdicts import report, unlisted
 
 

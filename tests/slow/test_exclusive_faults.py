@@ -1,7 +1,7 @@
 import pytest
 
 import hilaws
-from hilaws.results import FAMILIES
+from hilaws.declare.law import FAMILIES
 
 from ..faults import compositions, seeded
 

@@ -9,9 +9,11 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hilaws import crashes, interrupts, jobs, stale
+from hilaws import environment
 from hilaws.cli.arguments import parser
 from hilaws.errors import SetupError
+from hilaws.report import stale
+from hilaws.run import crashes, interrupts
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a reason or message can be in any script
         sys.stdout.reconfigure(errors="backslashreplace")
-    os.environ.update(jobs.CPU_ONLY)  # before anything imports JAX
+    os.environ.update(environment.CPU_ONLY)  # before anything imports JAX
     module, function = args.command.split(":")
     status = int(getattr(import_module(f"hilaws.cli.{module}"), function)(args))
     print(end="", flush=True)

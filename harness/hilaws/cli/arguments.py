@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from hilaws.options import PROFILES
+from hilaws.generate.profiles import PROFILES
 
 SUBJECT = (
     "module:NAME, file.py:NAME or a bundled name such as qarray; "
@@ -92,6 +92,10 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _running(sub: argparse.ArgumentParser) -> None:
+    # For the options that only some of these commands take.
+    sub.set_defaults(
+        law=[], shard=(1, 1), profile="ci", accept=False, fail_fast=False, no_ledger=False
+    )
     sub.add_argument("subjects", nargs="*", metavar="SUBJECT", help=SUBJECT)
     sub.add_argument("--seed", type=int, default=0, help="default: 0")
     sub.add_argument(

@@ -3,51 +3,54 @@
 import time
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 
-from hilaws import files, project, workers
-from hilaws.cli import terminal
+from hilaws.declare.law import FAMILIES
 from hilaws.errors import SetupError
-from hilaws.jobs import Job
-from hilaws.results import FAMILIES, Report
+from hilaws.generate.profiles import PROFILES
+from hilaws.report import terminal
+from hilaws.report.results import Report
+from hilaws.run import project, workers
+from hilaws.run.options import Fuzzing, Options
+from hilaws.storage import files
 
 MAX_ERRORS = 5
 
 
+def options_from(args: Namespace) -> Options:
+    """What all the commands that run checks have in common."""
+    return Options(
+        subjects=tuple(project.sources(args.subjects)),
+        laws=tuple(args.law),
+        shard=args.shard,
+        profile=PROFILES[args.profile],
+        seed=args.seed,
+        accept=args.accept,
+        fail_fast=args.fail_fast,
+        ledgers=not args.no_ledger,
+        workers=workers.default_workers() if args.workers is None else args.workers,
+        timeout=args.timeout,
+    )
+
+
 def check(args: Namespace) -> int:
-    sources = project.sources(args.subjects)
-    job = Job(sources, args.law, args.shard, args.profile, args.seed, args.accept)
-    job = replace(job, ledgers=not args.no_ledger, fail_fast=args.fail_fast)
     with terminal.progress("checking") as progress:
-        found = workers.run(job, args.workers, args.timeout, progress)
+        found = workers.run(options_from(args), progress)
     return _finish(*found, args)
 
 
 def fuzz(args: Namespace) -> int:
+    options, started = options_from(args), time.time()
     # A round ends early at a finding, so there are more than the time would need.
-    rounds = (args.workers or workers.default_workers()) * (args.seconds // 10 + 40)
-    sources, started = project.sources(args.subjects), time.time()
-    job = Job(
-        sources,
-        seed=args.seed,
-        ledgers=not args.no_ledger,
-        fuzz_seconds=args.seconds,
-        fuzz_rounds=rounds,
-        fuzz_started=started,
-    )
+    rounds = max(options.workers, 1) * (args.seconds // 10 + 40)
+    options = replace(options, fuzzing=Fuzzing(args.seconds, rounds, started))
     with terminal.progress("fuzzing, seconds") as progress:
 
         def tick(done: int, total: int) -> None:
             progress(min(round(time.time() - started), args.seconds), args.seconds)
 
-        report, errors = workers.run(job, args.workers, args.timeout, tick)
-    return _finish(
-        replace(
-            report, profile="fuzz", results=[r for r in report.results if r.signatures or r.broken]
-        ),
-        errors,
-        args,
-    )
+        report, errors = workers.run(options, tick)
+    results = [result for result in report.results if result.signatures or result.broken]
+    return _finish(replace(report, results=results), errors, args)
 
 
 def _finish(report: Report, errors: list[str], args: Namespace) -> int:
@@ -69,22 +72,24 @@ def deliver(report: Report, args: Namespace) -> int:
 
 
 def replay(args: Namespace) -> int:
-    from hilaws import api, devices, loading  # noqa: PLC0415  (these import JAX)
+    from hilaws import api  # noqa: PLC0415  (these import JAX)
+    from hilaws.execute import devices  # noqa: PLC0415
+    from hilaws.run import loading  # noqa: PLC0415
 
     devices.dedicate()
     devices.require_devices()  # before a subject's module can ask for an accelerator
     subjects = loading.load(args.subject) if args.subject else None
-    report = api.replay(args.case, subjects, failures=Path(".hilaws/failures"), raises=False)
+    report = api.replay(args.case, subjects, failures=Options.failures, raises=False)
     terminal.show(report, tables=False)
     return report.exit_status
 
 
 def laws(args: Namespace) -> int:
-    from hilaws.registry import generic_laws  # noqa: PLC0415
+    from hilaws.run.catalogue import GENERIC_LAWS  # noqa: PLC0415
 
     for family in FAMILIES:
         print(f"## {family}\n\n| law | what must hold |\n| --- | --- |")
-        for law in (law for law in generic_laws() if law.family == family):
-            print(f"| `{law.name.partition('.')[2]}` | {law.claim} |")
+        for law in (law for law in GENERIC_LAWS if law.family == family):
+            print(f"| `{law.title}` | {law.claim} |")
         print()
     return 0

@@ -4,16 +4,16 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from hilaws import files, merging, project, records
 from hilaws.cli import checking
 from hilaws.errors import SetupError
-from hilaws.jobs import Job
-from hilaws.results import Report
-from hilaws.upgrade import comparisons, credentials, environments, rendering, uv
+from hilaws.report.results import Report
+from hilaws.storage import files, serializing
+from hilaws.upgrade import comparisons, credentials, environments, merging, rendering, uv
 from hilaws.upgrade.comparisons import Runner
 from hilaws.upgrade.reports import Comparison
 
@@ -51,19 +51,18 @@ def merge(args: Namespace) -> int:
 
 
 def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
-    sources = project.sources(args.subjects)
-    job = Job(sources, args.law, args.shard, args.profile, args.seed, shrink=False)
+    options = replace(checking.options_from(args), shrink=False)
     builder = environments.Builder(uv.python(args.python), args.extra)
     environments.prune()
     with tempfile.TemporaryDirectory(prefix="hilaws-") as scratch:
-        comparison = compare(Runner(job, builder, Path(scratch), args.workers, args.timeout))
+        comparison = compare(Runner(options, builder, Path(scratch)))
     return _report(args, comparison)
 
 
 def _report(args: Namespace, comparison: Comparison) -> int:
     comparison = credentials.redacted_record(comparison)
     formats: dict[str, Callable[[Comparison], str]] = {
-        "json": records.to_json,
+        "json": serializing.to_json,
         "markdown": rendering.markdown,
         "html": rendering.html,
     }

@@ -1,18 +1,18 @@
 """Autodiff: every derivative is the model's, in every mode and at second order."""
 
 import itertools
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
+import msgspec
 
-from hilaws.calls import Arrays
-from hilaws.derivatives import (
+from hilaws._jax import Type
+from hilaws.arrays import Arrays, Function, Pytree, floats, is_inexact
+from hilaws.declare.law import Law, collector
+from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.variants import Mode, Variant, from_data
+from hilaws.execute.derivatives import (
     bent,
-    floats,
-    host_bent,
-    host_inner,
     inner,
     merge,
     pick,
@@ -21,156 +21,147 @@ from hilaws.derivatives import (
     restricted,
     wide,
 )
-from hilaws.hivalues import describe, expect, is_inexact
-from hilaws.laws._variants import all_of, in_modes
-from hilaws.outline import Outline
-from hilaws.registry import Variants, law
-from hilaws.trial import Trial
+from hilaws.execute.hivalues import describe
+from hilaws.laws.claims import expect
+from hilaws.laws.trial import Measure, Trial
+from hilaws.laws.variants import all_of, both_modes, grads, in_mode_of
+from hilaws.oracles.graph_model import curved, paired, weighted
+from hilaws.oracles.plain_program import oracle_from
 
+LAWS: list[Law] = []
+law = collector("autodiff", LAWS)
 VJP, JVP = "vjp_fwd and vjp_bwd_retval", "jvp"
 
 
-def subsets(mode: str, *also: str) -> Callable[[Outline], Variants]:
+def subsets(mode: Mode, *also: str) -> Callable[[ResolvedOp], Sequence[Variant]]:
     """Each set of operands to differentiate; of more than three, each one in and out."""
 
-    def variants(op: Outline) -> Variants:
+    def variants(op: ResolvedOp) -> Sequence[Variant]:
         groups = op.movable(mode, *also)
         sizes = [n for n in range(len(groups), 0, -1) if n == 1 or n >= len(groups) - 1]
         chosen = [c for n in sizes for c in itertools.combinations(groups, n)]
-        return [{"mode": mode, "wrt": list(itertools.chain(*c))} for c in chosen]
+        return [Variant(mode=mode, wrt=list(itertools.chain(*c))) for c in chosen]
 
     return variants
 
 
-def both_modes(op: Outline) -> Variants:
-    return in_modes(op, "grad", "jvp")
-
-
-def slope(t: Trial) -> Callable[..., Any]:
+def slope(t: Trial) -> Measure:
     """Reduces gradients to the derivative along each example's tangent."""
     wrt = t.wrt
-    return lambda grads, inputs: host_inner(grads, pick(inputs["tangents"], wrt))
-
-
-def weighted(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
-    return [host_inner(results, inputs["cotangents"])]
+    return lambda grads, inputs: paired(grads, pick(inputs["tangents"], wrt))
 
 
 @law(
-    "autodiff",
     hook=VJP,
-    needs=["grad"],
+    needs=["grad", "model"],
     variants=subsets("grad"),
     effort="thorough",
     values="tame",
     foundation=True,
-    judges="grad",
+    judges=lambda variant: "grad",
 )
 def grad_matches_finite_differences(t: Trial) -> None:
     """Gradients, along random directions, match the model's, for each subset of the operands."""
-    oracle = t.model.derivative(t.wrt, 1, weighted)
+    oracle = t.finite_differences(weighted)
     t.agree(pullback(t.call.plain, t.wrt), oracle, slope(t), balance=1)
 
 
 @law(
-    "autodiff",
     hook=JVP,
-    needs=["jvp"],
+    needs=["jvp", "model"],
     variants=subsets("jvp"),
     effort="thorough",
     values="tame",
     foundation=True,
-    judges="jvp",
+    judges=lambda variant: "jvp",
 )
 def jvp_matches_finite_differences(t: Trial) -> None:
     """Tangents match finite differences of the model, for each subset of the operands."""
-    t.agree(pushforward(t.call.plain, t.wrt), t.model.derivative(t.wrt))
+    t.agree(pushforward(t.call.plain, t.wrt), t.finite_differences(lambda results, _: results))
 
 
 @law(
-    "autodiff",
-    hook=f"{JVP}, or {VJP}",
-    needs=["grad", "jvp"],
-    variants=subsets("grad", "jvp"),
-    effort="light",
+    hook=f"{JVP}, or {VJP}", needs=["grad", "jvp"], variants=subsets("grad", "jvp"), effort="light"
 )
 def vjp_is_the_adjoint_of_jvp(t: Trial) -> None:
     """<vjp(c), v> = <c, jvp(v)>."""
-    forward = t.oracle(lambda samples: weighted(t.run_plain(samples, "jvp"), samples.inputs))
+    forward = oracle_from(lambda samples: weighted(t.run_plain(samples, "jvp"), samples.inputs))
     t.agree(pullback(t.call.plain, t.wrt), forward, slope(t))
 
 
-@law(
-    "autodiff", hook="lin and linearized", needs=["linearize"], variants=subsets("jvp", "linearize")
-)
+@law(hook="lin and linearized", needs=["linearize"], variants=subsets("jvp", "linearize"))
 def linearize_equals_jvp(t: Trial) -> None:
     """The linear map from `linearize` gives the tangents that `jvp` gives."""
 
-    def program(arrays: Arrays, tangents: Arrays) -> Any:
+    def program(arrays: Arrays, tangents: Arrays) -> Pytree:
         f = restricted(t.call.plain, arrays, t.wrt)
         return jax.linearize(f, pick(arrays, t.wrt))[1](pick(tangents, t.wrt))
 
-    t.agree(program, t.loop())
+    t.agree(program, t.on_one_device())
 
 
-def _rules(op: Outline) -> Variants:
+class ByRule(Variant, frozen=True):
+    rule: str
+
+
+def _rules(op: ResolvedOp) -> Sequence[Variant]:
     rules = [rule for rule in ("grad", "jvp", "linearize") if op.movable(rule)]
-    return [{"rule": rule, "wrt": all_of(op, rule)} for rule in rules]
+    return [ByRule(rule, wrt=all_of(op, rule)) for rule in rules]
 
 
-@law("autodiff", hook="the first result of vjp_fwd, jvp or lin", variants=_rules)
+@law(hook="the first result of vjp_fwd, jvp or lin", variants=_rules)
 def primal_results_are_unchanged(t: Trial) -> None:
     """The value that a derivative rule computes on the way is the op's own."""
-    rule = t.variant["rule"]
+    rule = t.form_as(ByRule).rule
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         f, moved = restricted(t.call.plain, arrays, t.wrt), pick(arrays, t.wrt)
         if rule == "jvp":
             return jax.jvp(f, [moved], [moved])[0]
         return (jax.vjp if rule == "grad" else jax.linearize)(f, moved)[0]
 
-    t.agree(program, t.oracle(lambda samples: floats(t.run_plain(samples))))
+    t.agree(program, oracle_from(lambda samples: floats(t.run_plain(samples))))
 
 
-def _orders(op: Outline) -> Variants:
+class SecondOrder(Variant, frozen=True):
+    modes: tuple[str, str]  # the outer one first
+
+
+def _orders(op: ResolvedOp) -> Sequence[Variant]:
     pairs = [("grad", "grad"), ("jvp", "grad"), ("jvp", "jvp"), ("grad", "jvp")]
-    return [{"modes": list(p), "wrt": all_of(op, *p)} for p in pairs if op.movable(*p)]
-
-
-def curved(results: Arrays, inputs: dict[str, Any]) -> list[Any]:
-    return [host_bent(results, inputs["cotangents"])]
+    return [SecondOrder(pair, wrt=all_of(op, *pair)) for pair in pairs if op.movable(*pair)]
 
 
 @law(
-    "autodiff",
     hook="the derivative rules' own operations",
-    needs=["second_order"],
+    needs=["second_order", "model"],
+    judges=lambda variant: from_data(variant, SecondOrder).modes[1],
     variants=_orders,
 )
 def second_order_matches_finite_differences(t: Trial) -> None:
     """Second derivatives, in each order of the two modes, match finite differences."""
-    modes = t.variant["modes"]
+    modes = t.form_as(SecondOrder).modes
 
-    def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Any:
+    def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Pytree:
         f, along = restricted(t.call.plain, arrays, t.wrt), pick(tangents, t.wrt)
 
-        def derive(mode: str, g: Any) -> Any:
+        def derive(mode: str, g: Function) -> Pytree:
             if mode == "jvp":
                 return lambda moved: jax.jvp(g, [moved], [along])[1]
             return lambda moved: inner(jax.grad(g)(moved), along)
 
-        def loss(moved: Arrays) -> Any:
+        def loss(moved: Arrays) -> Pytree:
             return bent(f(moved), cotangents)
 
         return derive(modes[0], derive(modes[1], loss))(pick(arrays, t.wrt))
 
-    t.agree(program, t.model.derivative(t.wrt, 2, curved), balance=2)
+    t.agree(program, t.finite_differences(curved, order=2), balance=2)
 
 
 def check_tangent_types(t: Trial, arrays: Arrays) -> None:
     """Differentiate in the trial's mode, and hold what the rules give to what the types say."""
 
-    def parts(ty: Any) -> list[str]:  # JAX keeps the tangent of an integer on the host, unsharded
+    def parts(ty: Type) -> list[str]:  # JAX keeps the tangent of an integer on the host, unsharded
         return [describe(x) for x in ty.lo_ty() if is_inexact(x) or not t.mesh]
 
     moved = pick(arrays, t.wrt)
@@ -187,28 +178,28 @@ def check_tangent_types(t: Trial, arrays: Arrays) -> None:
         expect(parts(jax.typeof(tangent)), parts(wanted), f"{t.mode} type for {ty.str_short()}")
 
 
-@law("autodiff", hook="to_tangent_aval and to_ct_aval", variants=both_modes, eager=False)
+@law(hook="to_tangent_aval and to_ct_aval", variants=both_modes, eager=False)
 def tangents_have_their_types(t: Trial) -> None:
     """Tangents have the type `to_tangent_aval()`, and cotangents `to_ct_aval()`."""
-    t.holds_once(lambda arrays: jax.make_jaxpr(partial(check_tangent_types, t))(arrays))
+    t.holds_while_tracing(lambda arrays: check_tangent_types(t, arrays))
 
 
-def _whole(op: Outline) -> Variants:
+def _whole(op: ResolvedOp) -> Sequence[Variant]:
     """Variants that differentiate with respect to the hi values themselves."""
     makers = [x.maker for x in op.operands if x.maker]
-    return [v for v in both_modes(op) if not any(v["mode"] in m.unsupported for m in makers)]
+    return [v for v in both_modes(op) if not any(v.mode in m.unsupported for m in makers)]
 
 
-@law("autodiff", hook="vspace_zero and vspace_add", variants=_whole, effort="light")
+@law(hook="vspace_zero and vspace_add", variants=_whole, effort="light")
 def unused_values_get_zeros(t: Trial) -> None:
     """A hi value that is never used, or is constant, has a zero derivative that rules accept."""
 
-    def stages(arrays: Arrays) -> Any:
-        def first(moved: Arrays) -> Any:
+    def stages(arrays: Arrays) -> Pytree:
+        def first(moved: Arrays) -> Pytree:
             state = t.call.enter(merge(arrays, t.wrt, moved))
             return state, t.call.enter(merge(arrays, t.wrt, moved)), t.call.enter(arrays)
 
-        def second(states: Any) -> Any:
+        def second(states: Pytree) -> Pytree:
             used, _, constant = states
             return [
                 a + b for a, b in zip(floats(t.call.leave(used)), floats(t.call.leave(constant)))
@@ -216,24 +207,24 @@ def unused_values_get_zeros(t: Trial) -> None:
 
         return first, second
 
-    def forward(arrays: Arrays, tangents: Arrays) -> Any:
+    def forward(arrays: Arrays, tangents: Arrays) -> Pytree:
         first, second = stages(arrays)
         states, moves = jax.jvp(first, [pick(arrays, t.wrt)], [pick(tangents, t.wrt)])
         return jax.jvp(second, [states], [moves])[1]
 
-    def backward(arrays: Arrays, cotangents: Arrays) -> Any:
+    def backward(arrays: Arrays, cotangents: Arrays) -> Pytree:
         first, second = stages(arrays)
         states, back = jax.vjp(first, pick(arrays, t.wrt))
         return back(*jax.vjp(second, states)[1](list(cotangents)))[0]
 
-    t.agree(forward if t.mode == "jvp" else backward, t.loop())
+    t.agree(forward if t.mode == "jvp" else backward, t.on_one_device())
 
 
-@law("autodiff", hook="vspace_add", variants=both_modes, effort="light")
+@law(hook="vspace_add", variants=both_modes, effort="light")
 def reused_values_accumulate(t: Trial) -> None:
     """The cotangents of a hi value that is used twice, once through jit, add up."""
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         state = t.call.enter(arrays)
         once, again = t.call.leave(state), jax.jit(lambda s: t.call.leave(s))(state)
         return [3 * wide(a) - 2 * wide(b) for a, b in zip(floats(once), floats(again))]
@@ -241,17 +232,11 @@ def reused_values_accumulate(t: Trial) -> None:
     t.equals_plain(program)
 
 
-@law(
-    "autodiff",
-    hook=f"symbolic zeros in {VJP}",
-    needs=["grad"],
-    variants=lambda op: in_modes(op, "grad"),
-    effort="light",
-)
+@law(hook=f"symbolic zeros in {VJP}", needs=["grad"], variants=grads, effort="light")
 def dropped_results_are_symbolic_zeros(t: Trial) -> None:
     """Gradients through each result alone add up to the whole, and dropped calls add nothing."""
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         unused = floats(t.call.plain(arrays))
         return [
             floats(t.call.plain(arrays))[i] + jax.lax.stop_gradient(y) for i, y in enumerate(unused)
@@ -260,18 +245,20 @@ def dropped_results_are_symbolic_zeros(t: Trial) -> None:
     t.equals_plain(program)
 
 
-def _remat(op: Outline) -> Variants:
-    return [v | {"hi arguments": on} for on in (False, True) for v in in_modes(op, "grad")]
+class Checkpoint(Variant, frozen=True):
+    outside: bool = msgspec.field(name="hi arguments")  # whether hi values are made outside it
 
 
-@law(
-    "autodiff", hook="jvp, which remat transposes", needs=["remat"], variants=_remat, effort="light"
-)
+def _remat(op: ResolvedOp) -> Sequence[Variant]:
+    return in_mode_of(op, "grad", [Checkpoint(outside=False), Checkpoint(outside=True)])
+
+
+@law(hook="jvp, which remat transposes", needs=["remat"], variants=_remat, effort="light")
 def remat_keeps_gradients(t: Trial) -> None:
     """`jax.checkpoint` changes no gradient, with hi values inside it or as its arguments."""
-    outside = t.variant["hi arguments"]
+    outside = t.form_as(Checkpoint).outside
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         if outside:
             return jax.checkpoint(lambda state: t.call.leave(state))(t.call.enter(arrays))
         return jax.checkpoint(lambda xs: t.call.plain(xs))(arrays)

@@ -1,19 +1,20 @@
 """Invariants: results are what the declaration says, at the edges too."""
 
 import re
-from typing import Any
 
-import jax
 import numpy as np
 
-from hilaws import claims
-from hilaws.calls import Arrays
+from hilaws.arrays import Arrays, Pytree
+from hilaws.declare.law import Law, collector
+from hilaws.declare.subject import Refusal
+from hilaws.declare.variants import Variant
 from hilaws.errors import Mismatch, SetupError
-from hilaws.hivalues import fields, hi_leaves
-from hilaws.registry import law
-from hilaws.subject import Refusal
-from hilaws.trial import Trial
+from hilaws.execute.hivalues import fields, hi_leaves
+from hilaws.laws import claims
+from hilaws.laws.trial import Trial
 
+LAWS: list[Law] = []
+law = collector("invariants", LAWS)
 EDGE_SHAPES = ("distinct", "square", "ones", "thin", "empty")
 # Python's own complaints about a call, which say nothing of the values in it.
 _MISCALLED = re.compile(
@@ -22,28 +23,32 @@ _MISCALLED = re.compile(
 )
 
 
-@law("invariants", effort="thorough", foundation=True, judges="value")
+@law(needs=["model"], effort="thorough", foundation=True, judges=lambda variant: "value")
 def matches_the_model(t: Trial) -> None:
     """The view of a result is the model applied to the views of the operands."""
     t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
 
 
-@law("invariants", values="edges", shapes=EDGE_SHAPES, judges="value")
+@law(needs=["model"], values="edges", shapes=EDGE_SHAPES, judges=lambda variant: "value")
 def matches_the_model_at_the_edges(t: Trial) -> None:
     """So it is for zeros, constants, ties, tiny and huge values, and size-1 and empty axes."""
     if t.in_domain():
         t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
 
 
-def _all(verdict: Any) -> bool:
+class Refusing(Variant, frozen=True):
+    traced: bool
+
+
+def _all(verdict: Pytree) -> bool:
     """Whether what an invariant returned has no false element, in any collection of arrays."""
     return all(np.all(leaf) for leaf in claims.leaves(verdict))
 
 
-@law("invariants", needs=["conditions"], values="edges", shapes=EDGE_SHAPES)
+@law(needs=["conditions", "model"], values="edges", shapes=EDGE_SHAPES)
 def hold_after_every_op(t: Trial) -> None:
     """Every hi value that an op takes or returns satisfies the declared invariants."""
-    values, invariants = t.jit(t.call.values), t.outline.subject.invariants
+    values, invariants = t.jit(t.call.values), t.op.subject.invariants
 
     def claim(arrays: Arrays) -> None:
         for value in hi_leaves(values(arrays)):
@@ -58,21 +63,20 @@ def hold_after_every_op(t: Trial) -> None:
 
 
 @law(
-    "invariants",
     hook="the op's checks of its operands",
     over="refusals",
-    variants=lambda op: [{"traced": False}, {"traced": True}],
+    variants=lambda op: [Refusing(traced=False), Refusing(traced=True)],
     effort="thorough",
     shapes=["distinct", "thin"],
     eager=False,
 )
 def refusals_raise(t: Trial) -> None:
     """A call that is declared to be refused raises, eagerly and while tracing."""
-    refusal, traced = t.outline.op, t.variant["traced"]
+    refusal, traced = t.op.declared, t.form_as(Refusing).traced
     assert isinstance(refusal, Refusal)
     raises, match = refusal.raises, refusal.match
 
-    def refused(arrays: Arrays) -> Any:
+    def refused(arrays: Arrays) -> Pytree:
         operands = t.call.operands(arrays)
         claims.note_assertion()
         try:
@@ -85,6 +89,9 @@ def refusals_raise(t: Trial) -> None:
             if not re.search(match, str(error)):
                 raise Mismatch("refused with the wrong message", str(error), match) from error
         else:
-            raise Mismatch("the call was not refused" + " while tracing" * traced)
+            raise Mismatch(f"the call was not refused {'while tracing' if traced else 'eagerly'}")
 
-    t.holds_once(lambda arrays: jax.make_jaxpr(refused)(arrays) if traced else refused(arrays))
+    if traced:
+        t.holds_while_tracing(refused)
+    else:
+        t.holds_once(refused)

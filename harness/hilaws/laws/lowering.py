@@ -1,28 +1,36 @@
 """Lowering: a hi value and its arrays are the same thing, under jit or not."""
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import jax
+import msgspec
 
 from hilaws import _jax
-from hilaws.calls import Arrays
-from hilaws.hivalues import describe, expect, expect_same_fields, hi_leaves, is_hi, lo_types
-from hilaws.laws._relatives import relatives
-from hilaws.registry import law
-from hilaws.relowering import relowered
-from hilaws.trial import Trial
+from hilaws._jax import Type
+from hilaws.arrays import Arrays, Pytree, Value
+from hilaws.declare.law import Law, collector
+from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.variants import Variant
+from hilaws.execute.hivalues import describe, hi_leaves, is_hi, is_hi_type, lo_types
+from hilaws.execute.relowering import relowered
+from hilaws.laws.claims import expect, expect_same_fields
+from hilaws.laws.relatives import relatives
+from hilaws.laws.trial import Trial
+from hilaws.oracles.plain_program import oracle_from
 
+LAWS: list[Law] = []
+law = collector("lowering", LAWS)
 HOOKS = "lower_val and raise_val"
 
 
-def check_parts(primitive: Any, declared: Any, value: Any) -> None:
+def check_parts(primitive: object, declared: Type, value: Value) -> None:
     ty = jax.typeof(value)
     parts = [describe(jax.typeof(part)) for part in ty.lower_val(value)]
     expect(parts, lo_types(ty), f"parts for the lo_ty of what {type(primitive).__name__} returns")
 
 
-def check_out_aval(primitive: Any, declared: Any, value: Any) -> None:
+def check_out_aval(primitive: object, declared: Type, value: Value) -> None:
     ty, what = jax.typeof(value), f"for the out_aval of {type(primitive).__name__}"
     expect(lo_types(ty), lo_types(declared), f"arrays {what}")
     # Types that wrap an array's type also hold its mesh, which JAX lets differ.
@@ -30,24 +38,24 @@ def check_out_aval(primitive: Any, declared: Any, value: Any) -> None:
         expect(ty, declared, f"type {what}")
 
 
-def check_types(primitive: Any, declared: Any, value: Any) -> None:
+def check_types(primitive: object, declared: Type, value: Value) -> None:
     check_parts(primitive, declared, value)
     check_out_aval(primitive, declared, value)
 
 
-@law("lowering", hook="lo_ty", effort="thorough", eager=False, foundation=True)
+@law(hook="lo_ty", effort="thorough", eager=False, foundation=True)
 def parts_match_lo_ty(t: Trial) -> None:
     """A value's parts have the count, shapes and dtypes that `lo_ty` gives."""
     t.holds_once(lambda arrays: _jax.on_each_expansion(check_parts, t.call.observed, arrays))
 
 
-@law("lowering", hook="out_aval", effort="thorough", eager=False, foundation=True)
+@law(hook="out_aval", effort="thorough", eager=False, foundation=True)
 def out_aval_is_true(t: Trial) -> None:
     """Each primitive's `out_aval` is the type of what its `expand` returns."""
     t.holds_once(lambda arrays: _jax.on_each_expansion(check_out_aval, t.call.observed, arrays))
 
 
-@law("lowering", hook=HOOKS, effort="light", eager=False, foundation=True)
+@law(hook=HOOKS, effort="light", eager=False, foundation=True)
 def round_trip_keeps_every_field(t: Trial) -> None:
     """Lowering a value and raising it gives back each of its fields, static ones too."""
 
@@ -62,20 +70,19 @@ def round_trip_keeps_every_field(t: Trial) -> None:
     t.holds(claim, range(min(4, t.case.examples)))
 
 
-@law("lowering", hook=HOOKS, values="tame", foundation=True)
+@law(hook=HOOKS, values="tame", foundation=True)
 def round_trip_keeps_the_view(t: Trial) -> None:
     """A value that was lowered and raised inside a program stands for the same arrays."""
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         return t.call.view(jax.tree.map(relowered, t.call.values(arrays)))
 
-    t.agree(program, t.oracle(t.observe))
+    t.agree(program, oracle_from(t.observe))
 
 
 @law(
-    "lowering",
     hook="register_hitype",
-    variants=lambda op: [{}] * op.takes_hi,
+    variants=lambda op: [Variant()] if op.takes_hi else [],
     effort="light",
     eager=False,
 )
@@ -85,25 +92,29 @@ def one_variable_per_value(t: Trial) -> None:
     def claim(arrays: Arrays) -> None:
         for build, span in makers:
             jaxpr = jax.make_jaxpr(build)(*arrays[span])
-            kinds = [isinstance(ty, _jax.HiType) for ty in jaxpr.out_avals]
+            kinds = [is_hi_type(ty) for ty in jaxpr.out_avals]
             expect(kinds, [True], "jaxpr variables for one value (True for a hi type)")
             printed = jaxpr.out_avals[0].str_short(short_dtypes=True)
             expect(printed in str(jaxpr) and bool(printed), True, f"printing of {printed!r}")
 
-    makers = [b for b, x in zip(t.call.builders, t.outline.operands, strict=True) if x.maker]
+    makers = [b for b, x in zip(t.call.builders, t.op.operands, strict=True) if x.maker]
     t.holds_once(claim)
 
 
-def _boundaries(op: Any) -> list[dict[str, Any]]:
-    return [{"hi values": how} for how in ("none jitted", "arguments and results", "closures")]
+class Crossing(Variant, frozen=True):
+    how: str = msgspec.field(name="hi values")  # they get into a jitted function
 
 
-@law("lowering", variants=_boundaries, values="tame", eager=False)
+def _boundaries(op: ResolvedOp) -> Sequence[Variant]:
+    return [Crossing(how) for how in ("none jitted", "arguments and results", "closures")]
+
+
+@law(variants=_boundaries, values="tame", eager=False)
 def eager_equals_jit(t: Trial) -> None:
     """Eager and jitted calls agree, with hi values as arguments, results and closures."""
-    how = t.variant["hi values"]
+    how = t.form_as(Crossing).how
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         operands = t.call.operands(arrays)
         if how == "closures":
             return t.call.view(jax.jit(lambda: t.call.apply(*operands))())
@@ -111,10 +122,10 @@ def eager_equals_jit(t: Trial) -> None:
         return t.call.view(apply(*operands))
 
     jitted = jax.jit(lambda *operands: t.call.apply(*operands))
-    t.agree(program, t.loop(), jit=False, examples=1 if how == "closures" else None)
+    t.agree(program, t.on_one_device(), jit=False, examples=1 if how == "closures" else 4)
 
 
-@law("lowering", hook="__eq__ and __hash__ of the type", shapes=["distinct"], eager=False)
+@law(hook="__eq__ and __hash__ of the type", shapes=["distinct"], eager=False)
 def equal_types_are_interchangeable(t: Trial) -> None:
     """Types of like values are equal, and equal types hash alike and lower alike."""
     programs = relatives(t)
@@ -123,7 +134,7 @@ def equal_types_are_interchangeable(t: Trial) -> None:
         types = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).out_avals for f, xs in programs]
         expect(types[0], jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals, "equality")
         for a, b in itertools.combinations(itertools.chain(*types), 2):
-            if isinstance(a, _jax.HiType) and a == b:
+            if is_hi_type(a) and a == b:
                 expect(hash(a), hash(b), f"hash for a type equal to {a.str_short()}")
                 expect(lo_types(a), lo_types(b), f"lo_ty for a type equal to {a.str_short()}")
         again = jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals
@@ -132,13 +143,13 @@ def equal_types_are_interchangeable(t: Trial) -> None:
     t.holds_once(claim)
 
 
-@law("lowering", hook="__eq__ of the type", effort="light", shapes=["distinct"], eager=False)
+@law(hook="__eq__ of the type", effort="light", shapes=["distinct"], eager=False)
 def jit_tells_types_apart(t: Trial) -> None:
     """One jitted function, called with values of several types, treats each as its own."""
     programs = relatives(t, sizes=1)
 
     def claim(arrays: Arrays) -> None:
-        def look(value: Any) -> Any:
+        def look(value: Value) -> Pytree:
             view = t.call.view(value)
             return relowered(value), view, [x.shape for x in jax.tree.leaves(view)]
 
@@ -151,7 +162,7 @@ def jit_tells_types_apart(t: Trial) -> None:
     t.holds_once(claim)
 
 
-@law("lowering", hook="params", shapes=["distinct"], eager=False)
+@law(hook="params", shapes=["distinct"], eager=False)
 def equal_primitives_are_interchangeable(t: Trial) -> None:
     """Primitives that are equal hash alike, and on equal types they expand alike."""
     programs = relatives(t, sizes=0) + relatives(t, sizes=0)[:1]
@@ -171,15 +182,15 @@ def equal_primitives_are_interchangeable(t: Trial) -> None:
     t.holds_once(claim)
 
 
-@law("lowering", hook="state that expand reads", effort="light", shapes=["distinct"])
+@law(hook="state that expand reads", effort="light", shapes=["distinct"])
 def calls_do_not_interfere(t: Trial) -> None:
     """A call gives the same result when others, with other parameters, follow it in one jit."""
     others = relatives(t, sizes=1)[1:]
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         values = t.call.values(arrays)
         for other, inputs in others:
             other(inputs)
         return t.call.view(values)
 
-    t.agree(program, t.oracle(t.observe))
+    t.agree(program, oracle_from(t.observe))

@@ -1,37 +1,48 @@
 """shard_map: working shard by shard equals working on the whole."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import jax
 
 from hilaws import _jax
-from hilaws.calls import Arrays
-from hilaws.hivalues import describe, expect, lo_types, mesh_axes
-from hilaws.laws._variants import in_modes, layouts
+from hilaws._jax import Type
+from hilaws.arrays import Arrays, Function, Pytree
+from hilaws.declare.law import Law, collector
+from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.variants import Variant
+from hilaws.execute.hivalues import describe, is_hi_type, lo_types, mesh_axes
+from hilaws.execute.layouts import array_specs, shard_map_specs
+from hilaws.laws.claims import expect
 from hilaws.laws.lowering import check_types
-from hilaws.layouts import shard_map_specs, view_specs
-from hilaws.outline import Outline
-from hilaws.registry import Variants, law
-from hilaws.trial import Trial
+from hilaws.laws.trial import Trial
+from hilaws.laws.variants import grads_and_a_jvp, layouts
 
+LAWS: list[Law] = []
+law = collector("shard_map", LAWS)
 SHAPES = ("distinct", "square", "ones")
 SPECS = "shard, unshard and the HiPspec"
 
 
-def splits(op: Outline) -> Variants:
+class Sharing(Variant, frozen=True):
+    crossing: Literal["hi", "arrays"]  # what goes into the shard_map
+
+
+def _with(layout: Variant, crossing: Literal["hi", "arrays"]) -> Sharing:
+    return Sharing(crossing, mesh=layout.mesh, sharded=layout.sharded)
+
+
+def splits(op: ResolvedOp) -> Sequence[Variant]:
     return layouts(op, "split across")
 
 
-def per_shard(t: Trial, jit: bool = True) -> Callable[[Arrays], Any]:
+def per_shard(t: Trial, jit: bool = True) -> Function:
     """The op inside shard_map, with hi values crossing into it or made inside it."""
-    inside = t.variant["crossing"] == "arrays"
-    specs = (t.call.specs(t.variant["sharded"]),), jax.tree.leaves(view_specs(t)[1])
-    body, (in_specs, out_specs) = (
-        (t.call.plain, specs) if inside else (t.call.apply, shard_map_specs(t))
-    )
+    inside = t.form_as(Sharing).crossing == "arrays"
+    body = t.call.plain if inside else t.call.apply
+    in_specs, out_specs = (array_specs if inside else shard_map_specs)(t.call, t.form)
 
-    def program(arrays: Arrays) -> Any:
+    def program(arrays: Arrays) -> Pytree:
         f = jax.shard_map(body, in_specs=in_specs, out_specs=out_specs)
         operands = [list(arrays)] if inside else t.call.operands(arrays)
         return jax.tree.leaves(t.call.view((jax.jit(f) if jit else f)(*operands)))
@@ -39,34 +50,36 @@ def per_shard(t: Trial, jit: bool = True) -> Callable[[Arrays], Any]:
     return program
 
 
-def crossings(op: Outline) -> Variants:
+def crossings(op: ResolvedOp) -> list[Sharing]:
     each = splits(op)
-    return [x | {"crossing": "hi"} for x in each] + [x | {"crossing": "arrays"} for x in each[:1]]
+    return [_with(x, "hi") for x in each] + [_with(x, "arrays") for x in each[:1]]
 
 
-def for_each_hi_type(t: Trial, claim: Callable[[Any, Any, Callable[..., Any]], None]) -> None:
+def for_each_hi_type(t: Trial, claim: Callable[[Type, Pytree, Function], None]) -> None:
     """Call `claim(type, spec, shard)` on the sharded hi operands and results, while tracing."""
-    specs, mesh = shard_map_specs(t), t.mesh.abstract_mesh
+    assert t.mesh
+    specs, mesh = shard_map_specs(t.call, t.form), t.mesh.abstract_mesh
 
-    def shard(ty: Any, spec: Any) -> Any:
+    def shard(ty: Type, spec: Pytree) -> Pytree:
         return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
     def traced(arrays: Arrays) -> None:
         operands = t.call.operands(arrays)
         values = jax.tree.leaves((operands, t.call.apply(*operands)))
         for ty, spec in zip(map(jax.typeof, values), jax.tree.leaves(specs), strict=True):
-            if isinstance(ty, _jax.HiType):
+            if is_hi_type(ty):
                 claim(ty, spec, shard)
 
-    t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
+    t.holds_while_tracing(traced)
 
 
-@law("shard_map", hook=SPECS, variants=splits, shapes=SHAPES, eager=False, foundation=True)
+@law(hook=SPECS, variants=splits, shapes=SHAPES, eager=False, foundation=True)
 def shard_and_unshard_are_inverse(t: Trial) -> None:
     """`shard` gives the type of one device's parts, and `unshard` takes it back."""
+    assert t.mesh
     mesh = t.mesh.abstract_mesh
 
-    def claim(ty: Any, spec: Any, shard: Callable[..., Any]) -> None:
+    def claim(ty: Type, spec: Pytree, shard: Function) -> None:
         piece = shard(ty, spec)
         parts = [shard(*pair) for pair in zip(ty.lo_ty(), spec.to_lo(), strict=True)]
         expect(lo_types(piece), list(map(describe, parts)), f"shard of {ty.str_short()}")
@@ -77,7 +90,6 @@ def shard_and_unshard_are_inverse(t: Trial) -> None:
 
 
 @law(
-    "shard_map",
     hook="to_tangent_spec and to_ct_spec",
     needs=["grad"],
     variants=splits,
@@ -87,7 +99,7 @@ def shard_and_unshard_are_inverse(t: Trial) -> None:
 def tangent_specs_fit(t: Trial) -> None:
     """A shard's tangent is a shard of the tangent, and so for cotangents."""
 
-    def claim(ty: Any, spec: Any, shard: Callable[..., Any]) -> None:
+    def claim(ty: Type, spec: Pytree, shard: Function) -> None:
         for kind in ("tangent", "ct"):
             to_aval, to_spec = f"to_{kind}_aval", f"to_{kind}_spec"
             # JAX asks for a spec only in some programs, and those have their own law.
@@ -99,12 +111,12 @@ def tangent_specs_fit(t: Trial) -> None:
     for_each_hi_type(t, claim)
 
 
-@law("shard_map", hook="the varying axes in out_aval", variants=splits, shapes=SHAPES, eager=False)
+@law(hook="the varying axes in out_aval", variants=splits, shapes=SHAPES, eager=False)
 def tracks_varying_axes(t: Trial) -> None:
     """Inside shard_map, types vary over the mesh axes that their arrays vary over."""
-    in_specs, out_specs = t.call.specs(t.variant["sharded"]), jax.tree.leaves(view_specs(t)[1])
+    in_specs, out_specs = array_specs(t.call, t.form)
 
-    def body(arrays: Arrays) -> Any:
+    def body(arrays: Arrays) -> Pytree:
         results = t.call.plain(arrays)
         for result, spec in zip(results, out_specs, strict=True):
             wanted = sorted(axis for on in mesh_axes(spec, len(spec)) for axis in on)
@@ -112,42 +124,34 @@ def tracks_varying_axes(t: Trial) -> None:
         return results
 
     def claim(arrays: Arrays) -> None:
-        whole = jax.shard_map(body, in_specs=(in_specs,), out_specs=out_specs)
+        whole = jax.shard_map(body, in_specs=in_specs, out_specs=out_specs)
         _jax.on_each_expansion(check_types, whole, arrays)
 
     t.holds_once(claim)
 
 
-@law("shard_map", hook=SPECS, variants=crossings, shapes=SHAPES, effort="light")
+@law(hook=SPECS, variants=crossings, shapes=SHAPES, effort="light")
 def equals_the_global_op(t: Trial) -> None:
     """An op inside a jitted shard_map gives what it gives on the whole arrays."""
-    t.equals_plain(per_shard(t))
-
-
-def _derivatives(op: Outline) -> Variants:
-    each = crossings(op)
-    return [x | mode for mode in in_modes(op, "grad") for x in each] + [
-        x | mode for mode in in_modes(op, "jvp") for x in each[:1]
-    ]
+    t.agree(per_shard(t), t.on_one_device(), mesh=t.mesh)
 
 
 @law(
-    "shard_map",
     hook="the sums over replicated operands in vjp_bwd_retval, and to_ct_spec",
-    variants=_derivatives,
+    variants=lambda op: grads_and_a_jvp(op, crossings(op)),
     shapes=SHAPES,
     effort="light",
 )
 def gradients_equal_the_global_ones(t: Trial) -> None:
     """Derivatives through shard_map are the global ones, for replicated operands too."""
-    t.equals_plain(per_shard(t))
+    t.agree(t.derived(per_shard(t)), t.on_one_device(), mesh=t.mesh)
 
 
-def _eager(op: Outline) -> Variants:
-    return [x | {"crossing": how} for x in splits(op)[1:2] for how in ("arrays", "hi")]
+def _eager(op: ResolvedOp) -> Sequence[Variant]:
+    return [form for x in splits(op)[1:2] for form in (_with(x, "arrays"), _with(x, "hi"))]
 
 
-@law("shard_map", hook=SPECS, variants=_eager, shapes=SHAPES[:1], effort="light", eager=False)
+@law(hook=SPECS, variants=_eager, shapes=SHAPES[:1], effort="light", eager=False)
 def runs_eagerly(t: Trial) -> None:
     """shard_map gives the same without jit."""
-    t.agree(per_shard(t, jit=False), t.loop(), jit=False, examples=1)
+    t.agree(per_shard(t, jit=False), t.on_one_device(), mesh=t.mesh, jit=False, examples=1)

@@ -1,30 +1,36 @@
 """Explicit sharding: types tell the truth about layout, and layout changes no value."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax
+import msgspec
 
-from hilaws import _jax, goldens
-from hilaws.calls import Arrays
-from hilaws.collectives import compiled_collectives
-from hilaws.derivatives import floats
-from hilaws.hivalues import expect, hi_leaves, lo_types, mesh_axes
-from hilaws.laws._variants import in_modes, layouts
+from hilaws import _jax
+from hilaws._jax import ShapedArray
+from hilaws.arrays import Arrays, Pytree, floats
+from hilaws.declare.law import Law, collector
+from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.subject import Golden
+from hilaws.declare.variants import Variant
+from hilaws.execute.collectives import compiled_collectives
+from hilaws.execute.hivalues import hi_leaves, is_hi_type, lo_types, mesh_axes
+from hilaws.execute.layouts import array_specs
+from hilaws.execute.mapping import mapped, stacker, varies
+from hilaws.laws import goldens
 from hilaws.laws.autodiff import check_tangent_types
+from hilaws.laws.claims import expect
 from hilaws.laws.lowering import check_types
-from hilaws.laws.vmap import leading_mixes
-from hilaws.layouts import view_specs
-from hilaws.mapping import mapped, stacker, varies
-from hilaws.outline import Outline
-from hilaws.registry import Variants, law
-from hilaws.subject import Golden
-from hilaws.trial import Trial
+from hilaws.laws.trial import Trial
+from hilaws.laws.variants import grads_and_a_jvp, in_mode_of, layouts
+from hilaws.laws.vmap import Mapped, leading_mixes
 
+LAWS: list[Law] = []
+law = collector("sharding", LAWS)
 TYPING = "the sharding in out_aval and lo_ty"
 SHAPES = ("distinct", "square", "ones")
 
 
-@law("sharding", hook=TYPING, variants=layouts, shapes=SHAPES, effort="light", foundation=True)
+@law(hook=TYPING, variants=layouts, shapes=SHAPES, effort="light", foundation=True)
 def types_match_the_buffers(t: Trial) -> None:
     """The shardings in traced types are those of the arrays that `expand` really makes."""
     values = t.jit(t.call.values)
@@ -41,7 +47,7 @@ def types_match_the_buffers(t: Trial) -> None:
     t.holds_once(claim)
 
 
-@law("sharding", hook="__eq__ of the type", variants=layouts, shapes=SHAPES[:1], eager=False)
+@law(hook="__eq__ of the type", variants=layouts, shapes=SHAPES[:1], eager=False)
 def sharded_types_are_distinct(t: Trial) -> None:
     """A sharded value's type differs from that of the same value unsharded."""
 
@@ -57,36 +63,32 @@ def sharded_types_are_distinct(t: Trial) -> None:
     t.holds_once(claim)
 
 
-@law("sharding", variants=layouts, shapes=SHAPES, values="tame")
+@law(variants=layouts, shapes=SHAPES, values="tame")
 def values_equal_unsharded(t: Trial) -> None:
     """On 1-D and 2-D meshes, an op gives the values that it gives on one device."""
-    t.equals_plain(t.call.plain)
+    t.agree(t.call.plain, t.on_one_device(), mesh=t.mesh)
 
 
-def _derivatives(op: Outline) -> Variants:
-    each = layouts(op)
-    return [x | mode for mode in in_modes(op, "grad") for x in each] + [
-        x | mode for mode in in_modes(op, "jvp") for x in each[:1]
-    ]
+def _derivatives(op: ResolvedOp) -> Sequence[Variant]:
+    return grads_and_a_jvp(op, layouts(op))
 
 
-@law("sharding", hook="the derivative rules", variants=_derivatives, shapes=SHAPES, effort="light")
+@law(hook="the derivative rules", variants=_derivatives, shapes=SHAPES, effort="light")
 def gradients_equal_unsharded(t: Trial) -> None:
     """On 1-D and 2-D meshes, an op has the derivatives that it has on one device."""
-    t.equals_plain(t.call.plain)
+    t.agree(t.derived(t.call.plain), t.on_one_device(), mesh=t.mesh)
 
 
 @law(
-    "sharding",
     hook="to_tangent_aval and to_ct_aval",
-    variants=lambda op: [x | mode for mode in in_modes(op, "grad", "jvp") for x in layouts(op)],
+    variants=lambda op: in_mode_of(op, "grad", layouts(op)) + in_mode_of(op, "jvp", layouts(op)),
     shapes=SHAPES[:1],
     eager=False,
 )
 def tangents_keep_the_sharding(t: Trial) -> None:
     """A sharded value's tangent type is sharded as its view is, and the rules give that type."""
 
-    def axes(types: list[Any]) -> list[str]:
+    def axes(types: list[ShapedArray]) -> list[str]:
         return sorted(
             {axis for x in floats(types) for axis in jax.tree.leaves(tuple(x.sharding.spec))}
         )
@@ -101,17 +103,17 @@ def tangents_keep_the_sharding(t: Trial) -> None:
                 expect(lost, [], f"mesh axes lost in the {t.mode} type for {ty.str_short()}")
         check_tangent_types(t, arrays)
 
-    t.holds_once(lambda arrays: jax.make_jaxpr(traced)(arrays))
+    t.holds_while_tracing(traced)
 
 
-def _split(op: Outline) -> Variants:
+def _split(op: ResolvedOp) -> Sequence[Variant]:
     return layouts(op, "split")
 
 
-@law("sharding", hook=TYPING, variants=_split, shapes=SHAPES[:1], effort="light", eager=False)
+@law(hook=TYPING, variants=_split, shapes=SHAPES[:1], effort="light", eager=False)
 def split_dimensions_stay_put(t: Trial) -> None:
     """Along a `split` dimension the result stays sharded, and nothing is communicated."""
-    wanted = [mesh_axes(spec, len(spec)) for spec in jax.tree.leaves(view_specs(t)[1])]
+    wanted = [mesh_axes(spec, len(spec)) for spec in array_specs(t.call, t.form)[1]]
 
     def claim(arrays: Arrays) -> None:
         traced = jax.jit(lambda *xs: t.call.plain(xs)).trace(*arrays)
@@ -122,35 +124,35 @@ def split_dimensions_stay_put(t: Trial) -> None:
     t.holds_once(claim)
 
 
-def _sharded_batch(op: Outline) -> Variants:
-    return [mix | {"mesh": {"i": 4}, "sharded": {"#0": ["i"]}} for mix in leading_mixes(op)]
+def _sharded_batch(op: ResolvedOp) -> Sequence[Variant]:
+    return [
+        Mapped(x.axes, batch=1, mesh={"i": 4}, sharded={"#0": ["i"]}) for x in leading_mixes(op)
+    ]
 
 
-@law(
-    "sharding", hook="batch", needs=["vmap"], variants=_sharded_batch, shapes=SHAPES, effort="light"
-)
+@law(hook="batch", needs=["vmap"], variants=_sharded_batch, shapes=SHAPES, effort="light")
 def vmap_over_a_sharded_axis(t: Trial) -> None:
     """vmap over a sharded axis equals the loop."""
-    t.equals_plain(mapped(t.call, t.variant["axes"]), varies(t.variant["axes"]))
+    axes = t.form_as(Mapped).axes
+    t.agree(mapped(t.call, axes), t.loop(varies(axes)), mesh=t.mesh)
 
 
 @law(
-    "sharding",
     hook="inc_rank and dec_rank",
     needs=["vmap"],
-    variants=lambda op: [x | {"batch": 1} for x in layouts(op)],
+    variants=lambda op: [msgspec.structs.replace(x, batch=1) for x in layouts(op)],
     shapes=SHAPES[:1],
     eager=False,
 )
 def rank_rules_keep_shardings(t: Trial) -> None:
     """Stacking a sharded value, or taking one from a stack, keeps its sharding."""
-    stack, specs = stacker(t.call, leading_mixes(t.outline)[0]["axes"])
+    stack, specs = stacker(t.call, leading_mixes(t.op)[0].axes)
 
-    def traced(arrays: Arrays) -> Any:
+    def traced(arrays: Arrays) -> Pytree:
         size = len(arrays[0])
         for one, many, spec in zip(t.call.operands([x[0] for x in arrays]), stack(arrays), specs):
             one, many = jax.typeof(one), jax.typeof(many)
-            if isinstance(one, _jax.HiType) and spec is not None:
+            if is_hi_type(one) and spec is not None:
                 expect(lo_types(one.inc_rank(size, spec)), lo_types(many), "arrays after inc_rank")
                 expect(lo_types(many.dec_rank(size, spec)), lo_types(one), "arrays after dec_rank")
         return jax.vmap(t.call.viewed, specs, axis_size=size)(*stack(arrays))
@@ -158,17 +160,17 @@ def rank_rules_keep_shardings(t: Trial) -> None:
     t.holds_once(lambda arrays: _jax.on_each_expansion(check_types, traced, arrays))
 
 
-def _mesh(op: Outline) -> Variants:
-    assert isinstance(op.op, Golden)
-    return [{"mesh": op.op.mesh}]
+def _mesh(op: ResolvedOp) -> Sequence[Variant]:
+    assert isinstance(op.declared, Golden)
+    return [Variant(mesh=op.declared.mesh)]
 
 
-@law("sharding", hook="the diff", over="goldens", variants=_mesh, shapes=SHAPES[:1], eager=False)
+@law(hook="the diff", over="goldens", variants=_mesh, shapes=SHAPES[:1], eager=False)
 def matches_its_golden(t: Trial) -> None:
     """A named program has the types, collectives and jaxpr text that were accepted."""
 
     def claim(arrays: Arrays) -> None:
         t.text = goldens.render(t.call.apply, jax.jit(t.call.operands)(arrays))
-        goldens.verify(t.outline.subject, t.outline.op.name, t.text, t.accept)
+        goldens.verify(t.op.subject, t.op.declared.name, t.text, t.accept)
 
     t.holds_once(claim)

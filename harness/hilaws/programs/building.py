@@ -1,37 +1,32 @@
 """From a spec to a program, and the law that every program is held to."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
-from hilaws.calls import Arrays
-from hilaws.devices import explicit_mesh
+from hilaws.arrays import Arrays, Pytree, floats, is_inexact, per_example, widen
+from hilaws.declare.subject import Subject, Tolerance
 from hilaws.errors import Inapplicable
-from hilaws.hivalues import is_inexact
-from hilaws.programs import graphs
+from hilaws.execute.devices import explicit_mesh
+from hilaws.execute.running import Shardings
+from hilaws.execute.sampling import Sampler
+from hilaws.generate.values import Nudge, Samples
+from hilaws.laws.trial import BaseTrial
+from hilaws.oracles.comparing import Expected
+from hilaws.oracles.graph_model import GraphModel, curved
+from hilaws.oracles.precision import Precision
 from hilaws.programs.context import MESH, Context, context
-from hilaws.programs.oracle import program_model
-from hilaws.programs.specs import MAX_DEPTH, Spec
-from hilaws.programs.transformations import TRANSFORMATIONS
-from hilaws.running import Shardings
-from hilaws.trial import Trial
-from hilaws.values import Samples, Stack, widen
+from hilaws.programs.nodes import graph_at
+from hilaws.programs.specs import FLAGS, MAX_DEPTH, Spec
+from hilaws.programs.transformations import TRANSFORMATIONS, Body, Operands, Scored, Transform
 
 MAX_ORDER = 2  # finite differences go no further
-SETTINGS = {
-    "checks": "jax_enable_checks",
-    "leaks": "jax_check_tracer_leaks",
-    "nans": "jax_debug_nans",
-    "x64": "jax_enable_x64",
-}
-_CHECKING: dict[str, Callable[[bool], AbstractContextManager[Any]]] = {
-    "": lambda on: nullcontext(),
+_CHECKING = {
     "checks": jax.enable_checks,
     "leaks": jax.check_tracer_leaks,
     "nans": jax.debug_nans,
@@ -40,24 +35,24 @@ _CHECKING: dict[str, Callable[[bool], AbstractContextManager[Any]]] = {
 
 
 def order_of(spec: Spec) -> int:
-    return sum(TRANSFORMATIONS[name].order for name, _ in spec.stack)
+    return sum(TRANSFORMATIONS[name].order for name in spec.names)
 
 
 def is_possible(spec: Spec, eager: bool) -> bool:
     """The rules that spare running a program to learn that it makes no sense."""
-    stack = [TRANSFORMATIONS.get(name) for name, _ in spec.stack]
+    stack = [TRANSFORMATIONS.get(name) for name in spec.names]
     return (
         all(t and role in t.roles for t, (_, role) in zip(stack, spec.stack))
         and len(stack) <= MAX_DEPTH
         and order_of(spec) <= MAX_ORDER
         and sum(t.mesh for t in stack if t) <= 1
-        and not any(t.outermost for t in stack[eager:] if t)
+        and not any(t.outermost for t in (stack[1:] if eager else stack) if t)
     )
 
 
 def needs_of(spec: Spec) -> list[str]:
     """The features that a subject must claim for this program to be run on it."""
-    needs = [need for name, _ in spec.stack for need in TRANSFORMATIONS[name].needs]
+    needs = [need for name in spec.names for need in TRANSFORMATIONS[name].needs]
     if order_of(spec) > 1:
         needs.append("second_order")
     if spec.checking == "x64":
@@ -65,36 +60,26 @@ def needs_of(spec: Spec) -> list[str]:
     return needs
 
 
-def lacks(graph: graphs.Graph, spec: Spec) -> str | None:
+def lacks(subject: Subject, spec: Spec) -> str | None:
     """Why the subject doesn't claim to support this program, if it doesn't."""
-    needs = needs_of(spec)
-    if order_of(spec) and not any(map(is_inexact, graph.arrays)):
+    graph, needs = graph_at(subject, spec.nodes), needs_of(spec)
+    if order_of(spec) and not floats(graph.arrays):
         return "there is no array of floats to differentiate"
-    real = [name for name, _ in spec.stack if TRANSFORMATIONS[name].real]
+    real = [name for name in spec.names if TRANSFORMATIONS[name].real]
     if real and any(array.dtype.kind == "c" for array in graph.arrays):
         return f"{real[0]} takes no complex arrays"
-    makers = [x.maker for call in graph.calls for x in call.outline.operands if x.maker]
-    reasons = [call.outline.lacks(*needs) for call in graph.calls]
-    reasons += [f"{n} is declared unsupported" for m in makers for n in needs if n in m.unsupported]
-    return next(filter(None, reasons), None)
+    makers = [x.maker for call in graph.calls for x in call.op.operands if x.maker]
+    refused = (f"{n} is declared unsupported" for m in makers for n in needs if n in m.unsupported)
+    return graph.lacks(*needs, "model") or next(refused, None)
 
 
-def describe(spec: Spec, graph: graphs.Graph, eager: bool) -> str:
-    """Such as `vmap(scan(dequantize))`, with the role where it isn't `through`."""
-    text = str(graph)
-    for name, role in reversed(spec.stack):
-        text = f"{name}{f'[{role}]' * (role != 'through')}({text})"
-    text = text if eager else f"jit({text})"
-    return f"{text} with {SETTINGS[spec.checking]}" if spec.checking else text
-
-
-def _wrapped(c: Context, apply: Any, f: Any) -> Any:
+def _wrapped(c: Context, apply: Transform, f: Body) -> Body:
     """`f` under one more transformation, which meets the hi values as the role says."""
 
-    def wrapped(x: Any) -> Any:
+    def wrapped(x: Operands) -> Scored:
         dense, state = x
 
-        def g(y: Any) -> Any:
+        def g(y: Operands) -> Scored:
             given = state if c.role == "closure" else c.enter(y[0]) if c.role == "inside" else y[1]
             score, returned = f((y[0], given))
             return score, returned if c.role == "through" else []
@@ -105,99 +90,100 @@ def _wrapped(c: Context, apply: Any, f: Any) -> Any:
     return wrapped
 
 
-@dataclass
-class ProgramTrial(Trial):
+class ProgramTrial(BaseTrial):
     @cached_property
     def spec(self) -> Spec:
-        return Spec.from_variant(self.case.variant)
+        return Spec.of(self.case)
+
+    @property
+    def program(self) -> str:  # type: ignore[override]
+        return self.spec.printed(self.case.eager)
 
     @cached_property
-    def graph(self) -> graphs.Graph:
-        return graphs.graph(self.outline.subject, self.spec.nodes)
-
-    @cached_property
-    def mesh(self) -> Any:
-        on_mesh = any(TRANSFORMATIONS[name].mesh for name, _ in self.spec.stack)
+    def mesh(self) -> Mesh | None:
+        on_mesh = any(TRANSFORMATIONS[name].mesh for name in self.spec.names)
         return explicit_mesh(MESH) if on_mesh else None
 
     @cached_property
     def shardings(self) -> Shardings:
         """On the mesh but whole. Hi types differ if their arrays' meshes do, which arrays don't."""
-        if not self.mesh:
-            return {}
-        whole = jax.NamedSharding(self.mesh, jax.P())
-        arrays = [whole] * len(self.graph.arrays)
-        weights = [whole] * len(self.call.result_leaves)
-        return {"arrays": arrays, "tangents": arrays, "cotangents": weights}
+        assert self.mesh
+        whole = NamedSharding(self.mesh, jax.P())
+        return {name: [whole] * len(x) for name, x in self.samples(["tangents"]).inputs.items()}
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.graph, self.case, lambda: self.graph.scored_types)
 
     @property
-    def wrt(self) -> list[int]:
-        return [i for i, array in enumerate(self.graph.arrays) if is_inexact(array)]
-
-    def lacks(self, feature: str) -> str | None:
-        return next(filter(None, (call.outline.lacks(feature) for call in self.graph.calls)), None)
+    def graph_model(self) -> GraphModel:
+        wrt = [i for i, array in enumerate(self.graph.arrays) if is_inexact(array)]
+        return GraphModel(self.graph, self.observe, wrt, slopes_only=False)
 
     @property
-    def settings(self) -> list[str]:
-        return super().settings + [SETTINGS[mode] for mode in [self.spec.checking] if mode]
+    def tolerance(self) -> Tolerance:
+        """The loosest of the ops'. A score is a float32, whatever they work in."""
+        each = [self.graph.subject.tolerance_of(call.op.declared) for call in self.graph.calls]
+        declared = [x for t in each for x in (t.rtol, t.grad_rtol) if x is not None]
+        loosest = max([Precision.of(["float32"]).grad_rtol, *declared])
+        return Tolerance(atol=max(t.atol for t in each), grad_rtol=loosest)
 
     @property
-    def setting(self) -> str:
-        return ", ".join(f"{x.dtype}[{x.shape.replace(' ', ', ')}]" for x in self.graph.arrays)
+    def flags(self) -> list[str]:
+        return super().flags + [FLAGS[mode] for mode in [self.spec.checking] if mode]
 
-    @property
-    def program(self) -> str:
-        return describe(self.spec, self.graph, self.case.eager)
+    @contextmanager
+    def running(self, mesh: Mesh | None) -> Iterator[None]:
+        mode = self.spec.checking
+        with super().running(mesh), _CHECKING[mode](True) if mode else nullcontext():
+            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
+            yield
 
-    def running(self) -> AbstractContextManager[Any]:
-        return _CHECKING[self.spec.checking](True)
-
-    def observe(self, samples: Any) -> Any:
+    def observe(self, samples: Samples) -> Pytree:
         return self._run_shared(self.graph.observed, samples)
 
-    def require_derivative(self) -> None:
-        """A program's score is a float, whatever its ops return."""
+    def balanced(self, power: int) -> Samples:
+        results = self.graph_model.results(self.samples())
+        if not order_of(self.spec):  # then a NaN can be left out of the score, as a mask is
+            results = [np.where(np.isnan(x), np.inf, x) for x in results]
+        return self.sampler.balanced(results, power)
 
-    def primitives(self) -> tuple[list[str], list[str]]:
-        own = [name for call in self.graph.calls for name in call.primitives()[0]]
-        around = [name for call in self.graph.calls for name in call.primitives()[1]]
-        return list(dict.fromkeys(own)), list(dict.fromkeys(around))
+    def on_the_model(self, samples: Samples, nudge: Nudge | None = None) -> Expected:
+        """The score, or its derivative, and then the views of the state.
 
-    def _input_dtypes(self) -> list[Any]:
-        """Each op's operands, and its result, which is the next op's or the score's input."""
-        views = jax.tree.leaves([call.views for call in self.graph.calls])
-        return [x.dtype for x in [*self.graph.arrays, *views]]
-
-    def _results(self, samples: Samples) -> list[Stack]:
-        results = [widen(x) for x in self.graph.scored(self.observe(samples)[1])]
-        if order_of(self.spec):
-            return results
-        # Where nothing is differentiated, a NaN is left out of the score as a mask is.
-        return [np.where(np.isnan(x), np.inf, x) for x in results]
+        Every transformation keeps a program's value or takes its derivative along the drawn
+        tangents, so all that the oracle needs to know of them is how many derivatives they take.
+        """
+        found = self.graph_model.derivative(order_of(self.spec), curved)(samples, nudge)
+        (want,), (slack,) = found.leaves, found.slack
+        seen = jax.tree.map(widen, self.observe(samples.nudged(nudge)))
+        # A chain can grow past float32, in the score or in a result that it drops.
+        fits = np.abs(want) < 1e30
+        for x in floats(jax.tree.leaves(seen)) if self.spec.nodes[1:] else ():
+            fits &= per_example(np.all, np.abs(x) < 1e15).ravel()
+        views = jax.tree.leaves(seen[0])
+        return Expected([want, *views], [np.where(fits, slack, np.nan), *(0.0 for _ in views)])
 
 
 def equals_the_model(t: ProgramTrial) -> None:
     """The program gives what the same program gives on the model's plain arrays."""
-    graph = t.graph
+    graph, decoys = t.graph, t.samples().example(-1)["arrays"]
 
-    def body(x: Any) -> Any:
+    def body(x: Operands) -> Scored:
         # New values, or JAX would forward the old ones around the transformations.
         return graph.score(*x), graph.enter(x[0])
 
-    f, decoys = body, t.samples().example(-1)["arrays"]
+    f: Body = body
     for name, role in reversed(t.spec.stack):
         step = TRANSFORMATIONS[name]
-        f = _wrapped(context(graph, role, t.wrt, step.needs, decoys), step.apply, f)
+        f = _wrapped(context(graph, role, t.graph_model.wrt, step.needs, decoys), step.apply, f)
 
-    def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Any:
+    def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Pytree:
         score, state = f(([*arrays, *tangents, *cotangents], graph.enter(arrays)))
         return score, graph.view(state)
 
     if t.spec.checking == "nans":  # a chain can leave an op's domain, and then NaN is right
         seen = jax.tree.leaves(t.observe(t.samples()))
-        if not all(np.all(np.abs(x) < 1e9) for x in seen):
+        if not all(np.all(np.abs(widen(x)) < 1e9) for x in seen):
             raise Inapplicable("the model isn't finite here, so jax_debug_nans may stop it")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-        oracle = program_model(graph, t.observe, t.wrt, order_of(t.spec))
-        t.agree(program, oracle, examples=2, balance=2)
+    t.agree(program, t.on_the_model, mesh=t.mesh, examples=2, balance=2)

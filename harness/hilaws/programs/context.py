@@ -1,17 +1,18 @@
 """What a transformation may need to know about the program that it is part of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
+from jax.sharding import PartitionSpec
 
-from hilaws import _jax
-from hilaws.calls import Arrays
-from hilaws.derivatives import floats, wide
-from hilaws.mapping import spec_for
-from hilaws.operands import asked_for
-from hilaws.programs.graphs import Graph
+from hilaws._jax import Type
+from hilaws.arrays import Arrays, Pytree, Stack, Value, floats
+from hilaws.declare.operands import asked_for
+from hilaws.execute.derivatives import wide
+from hilaws.execute.graphs import Graph
+from hilaws.execute.hivalues import is_hi_type
+from hilaws.execute.mapping import spec_for
 
 MESH = {"i": 2}
 
@@ -22,19 +23,19 @@ class Context:
 
     role: str
     count: int  # of the graph's arrays
-    wrt: list[int]
-    enter: Any  # dense -> state
-    total: Any  # state -> the sum of its views
-    mapping_specs: Any  # for a stack of states
-    replicated_specs: Any  # that give every device the whole state
-    array_specs: Any  # for the arrays and their tangents
-    decoys: Any  # the arrays of another example
+    wrt: Sequence[int]
+    enter: Callable[[Arrays], list[Value]]  # from `dense` to the state
+    total: Callable[[list[Value]], jax.Array]  # the sum of a state's views
+    mapping_specs: list[object]  # for a stack of states
+    replicated_specs: list[object]  # that give every device the whole state
+    array_specs: list[PartitionSpec]  # for the arrays and their tangents
+    decoys: list[Stack]  # the arrays of another example
 
 
 def context(
-    graph: Graph, role: str, wrt: list[int], needs: Sequence[str], decoys: Arrays
+    graph: Graph, role: str, wrt: Sequence[int], needs: Sequence[str], decoys: list[Stack]
 ) -> Context:
-    def total(state: Any) -> Any:
+    def total(state: list[Value]) -> Pytree:
         views = floats(jax.tree.leaves(graph.view(state)))
         return sum(wide(x).real.sum().astype("float32") for x in views)
 
@@ -46,23 +47,25 @@ def context(
     )
 
 
-def _replicated(graph: Graph) -> list[Any]:
-    partitioning: Any = graph.subject.partitioning
+def _replicated(graph: Graph) -> list[object]:
+    partitioning = graph.subject.partitioning
+    assert partitioning and partitioning.spec
+    make = partitioning.spec
 
-    def spec(ty: Any, view: Any) -> Any:
-        if not isinstance(ty, _jax.HiType):
+    def spec(ty: Type, view: Pytree) -> object:
+        if not is_hi_type(ty):
             return jax.P()
         whole = jax.tree.map(lambda x: jax.P(*[None] * x.ndim), view)
-        return partitioning.spec(whole, **asked_for(partitioning.spec, {"ty": ty}, 1))
+        return make(whole, **asked_for(make, {"ty": ty}, 1))
 
     return list(map(spec, graph.state_types, graph.view_types))
 
 
-def _sharded(graph: Graph) -> list[Any]:
+def _sharded(graph: Graph) -> list[PartitionSpec]:
     """Split one dimension of a lone call. In a chain, the next op might refuse it."""
     call, *others = graph.calls
-    for dim in [] if others else call.outline.shardable("split"):
+    for dim in [] if others else call.op.shardable("split"):
         half = {**call.sizes, dim: call.sizes[dim] // 2}
-        if call.sizes[dim] % 2 == 0 and call.outline.admits(half, call.choices):
+        if call.sizes[dim] % 2 == 0 and call.op.admits(half, call.choices):
             return call.specs({dim: ["i"]})
     return [jax.P()] * len(graph.arrays)

@@ -16,17 +16,22 @@ from jax import P, lax
 from jax.custom_derivatives import SymbolicZero
 
 from hilaws import _jax
-from hilaws.derivatives import inner, merge, pick, wide
+from hilaws.arrays import Arrays, Function, Pytree, Value
+from hilaws.execute.derivatives import inner, merge, pick, wide
 from hilaws.programs.context import Context
 from hilaws.programs.specs import Role
 
+Operands = tuple[list[jax.Array], list[Value]]  # dense and state
+Scored = tuple[jax.Array, list[Value]]
+Body = Callable[[Operands], Scored]
+Transform = Callable[[Context, Body, Operands], Scored]
 ALL: tuple[Role, ...] = ("through", "argument", "closure", "inside")
 OPEN: tuple[Role, ...] = ("through", "argument", "inside")
 
 
 @dataclass(frozen=True)
 class Transformation:
-    apply: Callable[[Context, Any, Any], Any]
+    apply: Transform
     roles: tuple[Role, ...] = ALL  # the first is the one that the sweep of pairs uses
     needs: tuple[str, ...] = ()
     order: int = 0
@@ -39,8 +44,8 @@ class Transformation:
 TRANSFORMATIONS: dict[str, Transformation] = {}
 
 
-def transformation(*args: Any, **options: Any) -> Callable[[Any], Any]:
-    def register(apply: Any) -> Any:
+def transformation(*args: Any, **options: Any) -> Callable[[Transform], Transform]:
+    def register(apply: Transform) -> Transform:
         TRANSFORMATIONS[apply.__name__] = Transformation(apply, *args, **options)
         return apply
 
@@ -48,39 +53,39 @@ def transformation(*args: Any, **options: Any) -> Callable[[Any], Any]:
 
 
 @transformation()
-def jit(c: Context, g: Any, x: Any) -> Any:
+def jit(c: Context, g: Body, x: Operands) -> Scored:
     return jax.jit(g)(x)
 
 
 @transformation(("through", "argument"), paired=False)
-def jit_donating(c: Context, g: Any, x: Any) -> Any:
+def jit_donating(c: Context, g: Body, x: Operands) -> Scored:
     spare = [jnp.copy(array) for array in x[0]]
     return jax.jit(g, donate_argnums=0)((spare, c.enter([jnp.copy(a) for a in x[0]])))
 
 
 @transformation(paired=False, outermost=True)
-def jit_ahead_of_time(c: Context, g: Any, x: Any) -> Any:
+def jit_ahead_of_time(c: Context, g: Body, x: Operands) -> Scored:
     return jax.jit(g).lower(x).compile()(x)
 
 
 @transformation(("inside", "through", "argument", "closure"))
-def export(c: Context, g: Any, x: Any) -> Any:
+def export(c: Context, g: Body, x: Operands) -> Scored:
     return jax.export.export(jax.jit(g))(x).call(x)
 
 
 @transformation()
-def eval_shape(c: Context, g: Any, x: Any) -> Any:
+def eval_shape(c: Context, g: Body, x: Operands) -> Scored:
     score, state = g(x)
     return score.reshape(jax.eval_shape(g, x)[0].shape), state
 
 
 @transformation(("through",), paired=False)
-def device_put(c: Context, g: Any, x: Any) -> Any:
+def device_put(c: Context, g: Body, x: Operands) -> Scored:
     return g(jax.device_put(x))
 
 
 @transformation(("through",), needs=("refs",))
-def ref(c: Context, g: Any, x: Any) -> Any:
+def ref(c: Context, g: Body, x: Operands) -> Scored:
     refs = [jax.new_ref(value) for value in x[1]]
     score, state = g((x[0], [jax.ref.get(r) for r in refs]))
     for r, value in zip(refs, state):
@@ -89,14 +94,14 @@ def ref(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(("inside", "through"))
-def stop_gradient(c: Context, g: Any, x: Any) -> Any:
+def stop_gradient(c: Context, g: Body, x: Operands) -> Scored:
     score, state = g(x)
     frozen = lax.stop_gradient(x[1]) if x[1] else c.enter(lax.stop_gradient(x[0]))
     return score + (c.total(frozen) - lax.stop_gradient(c.total(frozen))), state
 
 
 @transformation()
-def remat(c: Context, g: Any, x: Any) -> Any:
+def remat(c: Context, g: Body, x: Operands) -> Scored:
     return jax.checkpoint(g)(x)
 
 
@@ -107,7 +112,7 @@ def remat(c: Context, g: Any, x: Any) -> Any:
 EXAMPLES = 4
 
 
-def with_decoys(c: Context, dense: Any, count: int = EXAMPLES) -> list[Any]:
+def with_decoys(c: Context, dense: Arrays, count: int = EXAMPLES) -> list[jax.Array]:
     """A stack of examples, of which the second is the real one. The rest have other values."""
     frozen = lax.stop_gradient(list(dense))
     arrays = [jnp.zeros_like(x) + decoy for x, decoy in zip(frozen, c.decoys)]
@@ -116,7 +121,7 @@ def with_decoys(c: Context, dense: Any, count: int = EXAMPLES) -> list[Any]:
 
 
 @transformation(OPEN, needs=("vmap",))
-def vmap(c: Context, g: Any, x: Any) -> Any:
+def vmap(c: Context, g: Body, x: Operands) -> Scored:
     dense = with_decoys(c, x[0])
     state = jax.vmap(c.enter, 0, c.mapping_specs, axis_size=EXAMPLES)(dense) if x[1] else []
     specs = c.mapping_specs if state else []
@@ -126,7 +131,7 @@ def vmap(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(("through", "argument", "closure"), needs=("vmap",), paired=False)
-def vmap_unbatched(c: Context, g: Any, x: Any) -> Any:
+def vmap_unbatched(c: Context, g: Body, x: Operands) -> Scored:
     out_axes = (0, c.mapping_specs if c.role == "through" else [])
     scores, _ = jax.vmap(lambda _, x: g(x), (0, None), out_axes)(jnp.arange(2), x)
     return scores[1], x[1] if c.role == "through" else []
@@ -135,28 +140,28 @@ def vmap_unbatched(c: Context, g: Any, x: Any) -> Any:
 # Control flow
 
 
-def step(g: Any, x: Any) -> Any:
+def step(g: Body, x: Operands) -> tuple[Operands, jax.Array]:
     score, state = g(x)
     return (x[0], state or x[1]), score
 
 
-def blank(x: Any) -> Any:
+def blank(x: Operands) -> jax.Array:
     """A zero with the type of a score, which varies over the mesh if the arrays do."""
     return lax.stop_gradient(0 * wide(x[0][-1]).real.sum().astype("float32"))
 
 
-def finish(c: Context, score: Any, x: Any) -> Any:
+def finish(c: Context, score: jax.Array, x: Operands) -> Scored:
     return score, x[1] if c.role == "through" else []
 
 
 @transformation(needs=("control_flow",))
-def scan(c: Context, g: Any, x: Any) -> Any:
+def scan(c: Context, g: Body, x: Operands) -> Scored:
     x, scores = lax.scan(lambda x, _: step(g, x), x, length=2)
     return finish(c, scores[1], x)
 
 
 @transformation(("argument",), needs=("scan",), paired=False)
-def scan_over(c: Context, g: Any, x: Any) -> Any:
+def scan_over(c: Context, g: Body, x: Operands) -> Scored:
     dense = with_decoys(c, x[0])
     _, states = lax.scan(lambda _, one: (None, c.enter(one)), None, dense, length=EXAMPLES)
     _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=EXAMPLES)
@@ -164,60 +169,60 @@ def scan_over(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(needs=("control_flow",))
-def while_loop(c: Context, g: Any, x: Any) -> Any:
-    start: Any = (0, x, blank(x))
+def while_loop(c: Context, g: Body, x: Operands) -> Scored:
+    start: Pytree = (0, x, blank(x))
     _, x, score = lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, *step(g, s[1])), start)
     return finish(c, score, x)
 
 
 @transformation(needs=("control_flow",))
-def fori_loop(c: Context, g: Any, x: Any) -> Any:
+def fori_loop(c: Context, g: Body, x: Operands) -> Scored:
     x, score = lax.fori_loop(0, 2, lambda _, s: step(g, s[0]), (x, blank(x)))
     return finish(c, score, x)
 
 
-def other_branch(c: Context) -> Any:
+def other_branch(c: Context) -> Body:
     return lambda x: (blank(x), c.enter(x[0]) if c.role == "through" else [])
 
 
 @transformation(needs=("control_flow",))
-def cond(c: Context, g: Any, x: Any) -> Any:
+def cond(c: Context, g: Body, x: Operands) -> Scored:
     return lax.cond(blank(x) < 1, g, other_branch(c), x)
 
 
 @transformation(("through",), needs=("control_flow",), paired=False)
-def cond_forwarding(c: Context, g: Any, x: Any) -> Any:
+def cond_forwarding(c: Context, g: Body, x: Operands) -> Scored:
     return lax.cond(blank(x) < 1, lambda x: (g(x)[0], x[1]), lambda x: (blank(x), x[1]), x)
 
 
 @transformation(needs=("control_flow",))
-def switch(c: Context, g: Any, x: Any) -> Any:
+def switch(c: Context, g: Body, x: Operands) -> Scored:
     return lax.switch(1 + blank(x).astype("int32"), [other_branch(c), g, other_branch(c)], x)
 
 
 # Derivatives
 
 
-def split(c: Context, g: Any, x: Any) -> Any:
+def split(c: Context, g: Body, x: Operands) -> tuple[Body, Operands, Function, Arrays]:
     """`g` on the differentiable part of `x`, that part, its making from arrays, and a tangent."""
     dense, state = x
 
-    def h(part: Any) -> Any:
+    def h(part: Operands) -> Scored:
         return g((merge(dense, c.wrt, part[0]), part[1]))
 
-    def made(moved: Any) -> Any:
+    def made(moved: list[jax.Array]) -> Pytree:
         return moved, c.enter(merge(dense, c.wrt, moved)) if state else []
 
     return h, (pick(dense, c.wrt), state), made, pick(dense[c.count :], c.wrt)
 
 
-def forward(c: Context, g: Any, x: Any, push: Any) -> Any:
+def forward(c: Context, g: Body, x: Operands, push: Function) -> Scored:
     h, part, made, along = split(c, g, x)
     (_, state), (slope, _) = push(h, part, jax.jvp(made, [part[0]], [along])[1])
     return slope, state
 
 
-def backward(c: Context, g: Any, x: Any, gradient: Any) -> Any:
+def backward(c: Context, g: Body, x: Operands, gradient: Function) -> Scored:
     h, part, made, along = split(c, g, x)
     cotangent, state = gradient(h, part)
     (gradients,) = jax.vjp(made, part[0])[1](cotangent)
@@ -225,13 +230,13 @@ def backward(c: Context, g: Any, x: Any, gradient: Any) -> Any:
 
 
 @transformation(OPEN, needs=("jvp",), order=1)
-def jvp(c: Context, g: Any, x: Any) -> Any:
+def jvp(c: Context, g: Body, x: Operands) -> Scored:
     return forward(c, g, x, lambda h, part, tangent: jax.jvp(h, [part], [tangent]))
 
 
 @transformation(OPEN, needs=("jvp", "linearize"), order=1)
-def linearize(c: Context, g: Any, x: Any) -> Any:
-    def push(h: Any, part: Any, tangent: Any) -> Any:
+def linearize(c: Context, g: Body, x: Operands) -> Scored:
+    def push(h: Body, part: Operands, tangent: Pytree) -> Pytree:
         result, linear = jax.linearize(h, part)
         return result, linear(tangent)
 
@@ -239,13 +244,13 @@ def linearize(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(OPEN, needs=("grad",), order=1)
-def grad(c: Context, g: Any, x: Any) -> Any:
+def grad(c: Context, g: Body, x: Operands) -> Scored:
     return backward(c, g, x, lambda h, part: jax.grad(h, has_aux=True)(part))
 
 
 @transformation(OPEN, needs=("grad",), order=1)
-def vjp(c: Context, g: Any, x: Any) -> Any:
-    def gradient(h: Any, part: Any) -> Any:
+def vjp(c: Context, g: Body, x: Operands) -> Scored:
+    def gradient(h: Body, part: Operands) -> Pytree:
         score, back, state = jax.vjp(h, part, has_aux=True)
         return *back(jnp.ones_like(score)), state
 
@@ -253,13 +258,13 @@ def vjp(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(("inside", "argument"), needs=("jvp", "grad"), order=1, real=True)
-def jacfwd(c: Context, g: Any, x: Any) -> Any:
-    def cotangent(row: Any, value: Any) -> Any:
+def jacfwd(c: Context, g: Body, x: Operands) -> Scored:
+    def cotangent(row: jax.Array, value: Value) -> Value:
         """A Jacobian has the dtype of the score, and a cotangent that of its value."""
         dtype = jax.typeof(value).to_ct_aval().lo_ty()[0].dtype
         return row.astype(dtype) if isinstance(jax.typeof(row), _jax.ShapedArray) else row
 
-    def gradient(h: Any, part: Any) -> Any:
+    def gradient(h: Body, part: Operands) -> Pytree:
         rows, state = jax.jacfwd(h, has_aux=True)(part)
         return jax.tree.map(cotangent, rows, part), state
 
@@ -267,29 +272,29 @@ def jacfwd(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(("inside", "argument"), needs=("grad",), order=1)
-def jacrev(c: Context, g: Any, x: Any) -> Any:
+def jacrev(c: Context, g: Body, x: Operands) -> Scored:
     return backward(c, g, x, lambda h, part: jax.jacrev(h, has_aux=True)(part))
 
 
 @transformation()
-def custom_jvp(c: Context, g: Any, x: Any) -> Any:
+def custom_jvp(c: Context, g: Body, x: Operands) -> Scored:
     f = jax.custom_jvp(g)
     f.defjvp(lambda primals, tangents: jax.jvp(g, primals, tangents))
     return f(x)
 
 
-def with_own_vjp(g: Any, x: Any, **options: Any) -> Any:
+def with_own_vjp(g: Body, x: Operands, **options: bool) -> Scored:
     """The rule is `g`'s own, with `x` and so its hi values as the residual."""
 
-    def is_zero(leaf: Any) -> bool:
+    def is_zero(leaf: object) -> bool:
         return isinstance(leaf, SymbolicZero)
 
-    def fwd(_: str, x: Any) -> Any:
+    def fwd(_: str, x: Operands) -> Pytree:
         if options.get("symbolic_zeros"):
             x = jax.custom_derivatives.custom_vjp_primal_tree_values(x)
         return g(x), x
 
-    def bwd(_: str, x: Any, cotangent: Any) -> Any:
+    def bwd(_: str, x: Operands, cotangent: Pytree) -> Pytree:
         full = jax.tree.map(lambda t: _jax.zeros(t.aval) if is_zero(t) else t, cotangent)
         return jax.vjp(g, x)[1](full)
 
@@ -299,17 +304,17 @@ def with_own_vjp(g: Any, x: Any, **options: Any) -> Any:
 
 
 @transformation()
-def custom_vjp(c: Context, g: Any, x: Any) -> Any:
+def custom_vjp(c: Context, g: Body, x: Operands) -> Scored:
     return with_own_vjp(g, x)
 
 
 @transformation(OPEN, paired=False)
-def custom_vjp_symbolic_zeros(c: Context, g: Any, x: Any) -> Any:
+def custom_vjp_symbolic_zeros(c: Context, g: Body, x: Operands) -> Scored:
     return with_own_vjp(g, x, symbolic_zeros=True)
 
 
 @transformation(OPEN, paired=False)
-def custom_vjp_optimize_remat(c: Context, g: Any, x: Any) -> Any:
+def custom_vjp_optimize_remat(c: Context, g: Body, x: Operands) -> Scored:
     return with_own_vjp(g, x, optimize_remat=True)
 
 
@@ -317,7 +322,7 @@ def custom_vjp_optimize_remat(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(("through", "inside"), needs=("sharding",), mesh=True)
-def sharding(c: Context, g: Any, x: Any) -> Any:
+def sharding(c: Context, g: Body, x: Operands) -> Scored:
     dense = [jax.reshard(a, spec) for a, spec in zip(x[0], c.array_specs)] + x[0][
         len(c.array_specs) :
     ]
@@ -326,15 +331,15 @@ def sharding(c: Context, g: Any, x: Any) -> Any:
 
 
 @transformation(needs=("shard_map",), mesh=True)
-def shard_map(c: Context, g: Any, x: Any) -> Any:
+def shard_map(c: Context, g: Body, x: Operands) -> Scored:
     specs = c.replicated_specs if x[1] else []
     out_specs = (P(), specs if c.role == "through" else [])
     return jax.shard_map(g, in_specs=((P(), specs),), out_specs=out_specs)(x)
 
 
 @transformation(("inside",), needs=("shard_map",), paired=False, mesh=True)
-def shard_map_varying(c: Context, g: Any, x: Any) -> Any:
-    def each(dense: Any) -> Any:
+def shard_map_varying(c: Context, g: Body, x: Operands) -> Scored:
+    def each(dense: list[jax.Array]) -> Pytree:
         score, _ = g(([array[0] for array in dense], []))
         return lax.psum(score * lax.axis_index("i"), "i")
 

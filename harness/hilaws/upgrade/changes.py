@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hilaws import explaining, observations
-from hilaws.results import UNLISTED, Failure, Result
+from hilaws.blame.failures import UNLISTED, Failure, Kind
+from hilaws.declare.law import CheckId
+from hilaws.report import explaining, observations
+from hilaws.report.results import Result
 from hilaws.upgrade import api_changes, worsening
 from hilaws.upgrade.reports import Change, Side
 
@@ -64,7 +65,7 @@ def _explained(after: Result | None, differences: list[Change]) -> bool:
     """Whether the difference in a golden's text is the whole story of its check."""
     kinds = {change.kind for change in differences}
     only_text = after is not None and all(
-        failure.error == "TextMismatch" for failure in worsening.failures(after)
+        failure.kind is Kind.GOLDEN_TEXT for failure in worsening.failures(after)
     )
     return "regression" in kinds or ("text" in kinds and only_text)
 
@@ -73,7 +74,7 @@ def _described(
     change: Change, before: Result | None, after: Result | None, old: Side, new: Side
 ) -> Change:
     """A regression, with what became of its check and the failure that shows it."""
-    subject = change.id.partition("/")[0]
+    subject = CheckId.parse(change.id).subject
     change = replace(change, before=worsening.described(before), after=worsening.described(after))
     if after is None:
         if any(result.subject == subject for result in new.results):
@@ -108,7 +109,7 @@ class _Pair:
     def _cases(self, then: bool, now: bool) -> tuple[str, ...]:
         return worsening.cases(self.before, self.after, then, now)
 
-    def _observed(self) -> list[dict[str, Any]]:
+    def _observed(self) -> list[dict[str, observations.Observed]]:
         return [observations.load(run.folder, self.after.id) for run in (self.old, self.new)]
 
     @property
@@ -119,7 +120,7 @@ class _Pair:
         cases, failures = self._cases(False, True), worsening.failures(self.before)
         if (cases or (failures and self.after.status == "passed")) and not self._is_golden:
             if failures:
-                reason = failures[0].ledger or f"{failures[0].error}: {failures[0].message}"
+                reason = failures[0].ledger or failures[0].problem
             else:
                 reason = "JAX could not run it"
             gone = sorted({f.ledger for f in self.before.known} - still_known)
@@ -144,8 +145,8 @@ class _Pair:
         ]
         ulps = {k: np.abs(a[k] - b[k]) for k in shared}
         if changed := [k for k in shared if ulps[k].any()]:
-            subject, law, op = self.after.id.split("/")
-            what = f"{subject}: {'generated programs' if law.startswith('programs.') else op}"
+            subject, family, _, op = CheckId.parse(self.after.id)
+            what = f"{subject}: {'generated programs' if family == 'programs' else op}"
             yield self.change(
                 "numeric",
                 cause=what,
@@ -164,7 +165,7 @@ class _Pair:
             diff = "\n".join(
                 difflib.unified_diff(a.splitlines(), b.splitlines(), *labels, lineterm="", n=1)
             )
-            subject = self.after.id.partition("/")[0]
+            subject = self.after.subject
             advice = explaining.accept_command(self.after)
             advice = (
                 f"on the new release, accept it: {advice}"
@@ -181,8 +182,8 @@ class _Pair:
 
 def with_failure(change: Change, failure: Failure, old: Side, new: Side) -> Change:
     """A regression with the failure that shows it. It is an `api` change if that names one."""
-    problem = f"{failure.error}: {failure.message}"
-    subject = change.id.partition("/")[0]
+    problem = failure.problem
+    subject = CheckId.parse(change.id).subject
     cause = f"{failure.error} at {failure.place}" if failure.place else f"{subject}: {failure.hook}"
     change = replace(
         change,
@@ -234,7 +235,8 @@ def first_releases(
         if not (left := [c for i, c in enumerate(changes) if i not in dated]):
             break
         shown = shown_by(release, left)
-        unknown += [release] * (shown is None)
+        if shown is None:
+            unknown.append(release)
         for i, change in enumerate(changes):
             if i not in dated and change in (shown or ()):
                 dated[i] = replace(change, first_release=release, unknown_releases=tuple(unknown))

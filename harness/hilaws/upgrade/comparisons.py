@@ -11,9 +11,9 @@ import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from hilaws import files
 from hilaws.errors import SetupError
-from hilaws.jobs import Job
+from hilaws.run.options import Options
+from hilaws.storage import files
 from hilaws.upgrade import changes, children, credentials, environments, uv, worsening
 from hilaws.upgrade.changes import Run
 from hilaws.upgrade.environments import Builder, Environment
@@ -23,11 +23,9 @@ from hilaws.upgrade.reports import Change, Comparison, Side
 
 @dataclass
 class Runner:
-    job: Job
+    options: Options
     builder: Builder
     scratch: Path
-    workers: int | None
-    timeout: int
     built: dict[str, Environment] = field(default_factory=dict)
     runs: int = 0
 
@@ -41,7 +39,7 @@ class Runner:
                 raise SetupError(f"cannot install JAX {shown}: {error}") from error
         return self.built[name]
 
-    def run(self, name: str, job: Job | None = None, doing: str = "checking") -> Run:
+    def run(self, name: str, options: Options | None = None, doing: str = "checking") -> Run:
         self.runs += 1
         folder, shown = self.scratch / str(self.runs), credentials.abridged(name)
         try:
@@ -51,9 +49,7 @@ class Runner:
         request = Request(
             name=shown,
             label=f"{doing} on {shown}",
-            job=replace(job or self.job, record=str(folder)),
-            workers=self.workers,
-            timeout=self.timeout,
+            options=replace(options or self.options, record=str(folder)),
             versions=environment.versions,
             parent=os.getpid(),
         )
@@ -77,7 +73,7 @@ class Runner:
     def replay(self, name: str, found: Sequence[Change]) -> Run:
         """Run the checks that changed. Each runs whole, as its status depends on every case."""
         only: dict[str, list[str]] = {change.id: [] for change in found}
-        return self.run(name, replace(self.job, only=only, shard=(1, 1)), "replaying")
+        return self.run(name, replace(self.options, only=only, shard=(1, 1)), "replaying")
 
     def with_evidence(self, found: list[Change], old: Run, new: Run, name: str) -> list[Change]:
         """Shrink the regressions, and save their scripts, even where a ledger knows of them."""
@@ -85,8 +81,8 @@ class Runner:
         if not regressions:
             return found
         only = {change.id: list(change.cases) for change in regressions}
-        job = replace(self.job, only=only, shard=(1, 1), ledgers=False, shrink=True)
-        shrunk = {r.id: r.failure for r in self.run(name, job, "shrinking").side.results}
+        options = replace(self.options, only=only, shard=(1, 1), ledgers=False, shrink=True)
+        shrunk = {r.id: r.failure for r in self.run(name, options, "shrinking").side.results}
 
         def completed(change: Change) -> Change:
             failure = shrunk.get(change.id)
@@ -106,13 +102,13 @@ class Runner:
             replace(run.side, results=[replace(r, outcomes={}) for r in run.side.results])
             for run in runs
         ]
-        job = self.job
+        options = self.options
         return Comparison(
-            seed=job.seed,
-            profile=job.profile,
-            shard=job.shard,
-            subjects=tuple(job.sources),
-            laws=tuple(job.patterns),
+            seed=options.seed,
+            profile=options.profile.name,
+            shard=options.shard,
+            subjects=options.subjects,
+            laws=options.laws,
             changes=found,
             sides=sides,
         ).concluded()

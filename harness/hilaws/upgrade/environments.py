@@ -13,9 +13,10 @@ from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
-from hilaws import files, project
-from hilaws.cache import cache_dir
 from hilaws.errors import SetupError
+from hilaws.execute.cache import cache_dir
+from hilaws.run import project
+from hilaws.storage import files
 from hilaws.upgrade import credentials, newest, uv
 from hilaws.upgrade.uv_settings import JAX, OVERRIDES, name_of
 

@@ -11,12 +11,13 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-from hilaws import files, observations, workers
-from hilaws.cli import terminal
 from hilaws.errors import SetupError
-from hilaws.jobs import Job
-from hilaws.observations import Imported
-from hilaws.upgrade import children, selection
+from hilaws.report import observations, terminal
+from hilaws.report.observations import Imported
+from hilaws.run import messages, workers
+from hilaws.run.options import Options
+from hilaws.storage import files
+from hilaws.upgrade import children
 from hilaws.upgrade.reports import Side, State
 
 
@@ -24,9 +25,7 @@ from hilaws.upgrade.reports import Side, State
 class Request:
     name: str
     label: str
-    job: Job
-    workers: int | None
-    timeout: int
+    options: Options
     versions: dict[str, str]  # of jax and jaxlib, unless they come from a file or URL
     parent: int  # the process that asks
 
@@ -43,24 +42,24 @@ def answer(request: Request) -> Answer:
     )
     if stranger := _stranger(_about_to_be_imported(), {}):
         return Answer(replace(side, jax="", problem=stranger))
-    job = request.job
+    options = request.options
     try:
-        job = selection.for_this_release(job, request.timeout)
         with terminal.progress(request.label) as progress:
-            report, errors = workers.run(job, request.workers, request.timeout, progress)
+            report, errors = workers.run(options, progress)
     except SetupError as error:
         errors = [str(error)]
     from hilaws import _jax  # noqa: PLC0415  (after the run, which reports a JAX that won't import)
 
-    imported = [*observations.imported(), *observations.imported_by_workers(Path(job.record))]
+    imported = [*observations.imported(), *observations.imported_by_workers(Path(options.record))]
     if stranger := _stranger(imported, request.versions):
         return Answer(replace(side, jax="", problem=stranger))
     side = replace(side, api=_jax.hijax_api())
     if errors:
-        at_import = errors[0].startswith(tuple(f"{source}: " for source in job.sources))
+        at_import = errors[0].startswith(tuple(f"{source}: " for source in options.subjects))
         state: State = "unimportable" if at_import else "unknown"
         return Answer(replace(side, state=state, problem=errors[0]))
-    unmatched = tuple(pattern for pattern in request.job.patterns if pattern not in job.patterns)
+    matched = files.read_json(Path(options.record, messages.MATCHED_FILE))
+    unmatched = tuple(pattern for pattern in options.laws if pattern not in matched)
     return Answer(replace(side, state="checked", results=report.results), unmatched)
 
 

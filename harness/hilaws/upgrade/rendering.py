@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import jinja2
 
-from hilaws import explaining
-from hilaws.results import Result
+from hilaws.report import explaining
+from hilaws.report.results import Result
 from hilaws.upgrade.reports import Change, Comparison
 from hilaws.upgrade.uv_settings import name_of
 
@@ -62,7 +62,7 @@ def _section(group: list[Change]) -> Section:
         "checks": _checks(group),
     }
     lines = lead.diff.splitlines()
-    diff = "\n".join(lines[:MAX_DIFF_LINES] + ["..."] * (len(lines) > MAX_DIFF_LINES))
+    diff = "\n".join([*lines[:MAX_DIFF_LINES], "..."] if len(lines) > MAX_DIFF_LINES else lines)
     return Section(
         lead.kind, lead.summary, {k: v for k, v in facts.items() if v}, diff, lead.script
     )
@@ -91,9 +91,9 @@ def text(comparison: Comparison) -> str:
     parts = [comparison.verdict]
     for section in map(_section, comparison.groups()):
         lines = [f"{section.kind.upper()}: {section.title}", *explaining.labelled(section.facts)]
-        parts.append(
-            "\n".join(lines + [textwrap.indent(section.diff, "    ")] * bool(section.diff))
-        )
+        if section.diff:
+            lines.append(textwrap.indent(section.diff, "    "))
+        parts.append("\n".join(lines))
     return "\n\n".join([*parts, _environment(comparison)])
 
 
@@ -138,9 +138,9 @@ def _detail(result: Result | None, changes: list[Change]) -> str:
         parts.append(
             "\n".join(explaining.labelled(explaining.facts(failure) | {"ledger": failure.ledger}))
         )
-    return "\n\n".join(
-        parts + [result.reason] * bool(result and result.reason) if result else parts
-    )
+    if result and result.reason:
+        parts.append(result.reason)
+    return "\n\n".join(parts)
 
 
 def _rows(

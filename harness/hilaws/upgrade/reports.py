@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from hilaws.results import REPORT_FORMAT, Failure, Report, Result
+from hilaws.blame.failures import Failure
+from hilaws.report.results import REPORT_FORMAT, Report, Result
 from hilaws.upgrade import worsening
 
 Kind = Literal["api", "regression", "numeric", "text", "fixed"]

@@ -14,7 +14,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from hilaws import files, project
+from hilaws.run import project
+from hilaws.storage import files
 
 Table = dict[str, Any]  # parsed TOML
 

@@ -1,8 +1,8 @@
 """Whether a check got worse from one release to another, by its two results alone."""
 
-from hilaws.results import Failure, Result
+from hilaws.blame.failures import Failure, Kind
+from hilaws.report.results import Result
 
-WRONG_ANSWERS = ("Mismatch", "GoldenMismatch")
 _RANKS = {"passed": 0, "known": 1, "failed": 2}
 
 
@@ -13,7 +13,7 @@ def failures(result: Result | None) -> list[Failure]:
 
 
 def is_wrong_answer(failure: Failure) -> bool:
-    return failure.error in WRONG_ANSWERS
+    return failure.kind in (Kind.WRONG_ANSWER, Kind.GOLDEN_BEHAVIOUR)
 
 
 def is_harness_crash(result: Result | None) -> bool:
@@ -22,7 +22,7 @@ def is_harness_crash(result: Result | None) -> bool:
 
 def is_lost(result: Result | None) -> bool:
     """Whether the check took its worker down, or hung."""
-    return bool(result and result.failure and result.failure.error in ("Crash", "Timeout"))
+    return bool(result and result.failure and result.failure.kind in (Kind.CRASH, Kind.TIMEOUT))
 
 
 def described(result: Result | None) -> str:

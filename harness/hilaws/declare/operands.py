@@ -1,0 +1,120 @@
+"""How a declaration describes an op's arguments."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hilaws.arrays import Function, Stack, is_inexact
+from hilaws.declare import shapes
+from hilaws.errors import SetupError
+
+_PYTHON_DTYPES: dict[type, type] = {float: np.float32, int: np.int32, complex: np.complex64}
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A plain array.
+
+    `low` and `high` bound its values. For integers `high` is exclusive, and may be the
+    name of a dimension. `prepare` maps each drawn NumPy array to a valid one.
+    """
+
+    shape: str
+    dtype: Any = np.float32
+    _: KW_ONLY
+    low: float | None = None
+    high: float | str | None = None
+    prepare: Function | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shape, str):
+            raise SetupError(f"a shape is a string such as 'm n', not {self.shape!r}")
+        shapes.sides(self.shape, 0)
+        dtype = (
+            _PYTHON_DTYPES.get(self.dtype, self.dtype) if type(self.dtype) is type else self.dtype
+        )
+        object.__setattr__(self, "dtype", np.dtype(dtype))
+        if isinstance(self.high, int | float) and self.low is not None and self.low > self.high:
+            raise SetupError(f"Dense({self.shape!r}) has low={self.low} above high={self.high}")
+
+    def shaped(self, shape: str) -> "Dense":
+        """Arrays of this kind, in another shape."""
+        return Dense(shape, self.dtype, low=self.low, high=self.high, prepare=self.prepare)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any floats will do."""
+        return is_inexact(self) and (self.low, self.high, self.prepare) == (None, None, None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Example(Dense):
+    """An array that is given, and not described. It may meet conditions that nobody stated."""
+
+    values: Stack
+
+    @staticmethod
+    def of(array: ArrayLike) -> "Example":
+        values = np.asarray(array)
+        return Example(" ".join(map(str, values.shape)), values.dtype, values=values)
+
+    @property
+    def is_free(self) -> bool:
+        return False
+
+
+class Static:
+    """A static parameter that takes each of `choices` in turn.
+
+    One Static object has one value in a case, wherever it appears. `model` gives the
+    model's counterpart of each choice, such as `np.sin` for `jnp.sin`. Models and
+    `where` can ask for the value by its keyword, or by `name`.
+    """
+
+    def __init__(
+        self, *choices: object, model: Sequence[object] | None = None, name: str | None = None
+    ) -> None:
+        if not choices:
+            raise SetupError("Static needs at least one choice")
+        if model is not None and len(model) != len(choices):
+            raise SetupError(f"Static has {len(choices)} choices, but {len(model)} for the model")
+        self.choices, self.model, self.name = choices, tuple(model or choices), name
+
+
+class Hi:
+    """A hi value: the result of the subject's `make` on arrays of these shapes.
+
+    Dtypes, bounds and static parameters come from the Op that declares `make`. A Dense
+    in place of a shape, a keyword, or another Op as `make` overrides them.
+    """
+
+    def __init__(self, *arrays: str | Dense, make: Any = None, **statics: object) -> None:
+        for array in arrays:
+            if not isinstance(array, Dense):
+                Dense(array)
+        self.arrays, self.make = arrays, make
+        self.statics = {k: v if isinstance(v, Static) else Static(v) for k, v in statics.items()}
+
+
+@lru_cache(maxsize=1024)
+def _keywords(f: Function, positional: int) -> frozenset[str] | None:
+    if isinstance(f, np.ufunc) or inspect.isbuiltin(f):
+        return frozenset()
+    parameters = list(inspect.signature(f).parameters.values())
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return None
+    taken = [p for p in parameters if p.kind < p.VAR_POSITIONAL][:positional]
+    return frozenset(p.name for p in parameters if p not in taken and p.kind != p.VAR_POSITIONAL)
+
+
+def asked_for(f: Function, offered: dict[str, object], positional: int = 0) -> dict[str, object]:
+    """Those of the `offered` keywords that `f` names after its positional arguments."""
+    if not offered:
+        return {}
+    names = _keywords(f, positional)
+    return {k: v for k, v in offered.items() if names is None or k in names}

@@ -1,0 +1,212 @@
+"""An op with its sizes and static parameters chosen: the pieces that programs are made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+
+import jax
+from jax.sharding import PartitionSpec
+
+from hilaws._jax import ShapedArray, Type, x64_if
+from hilaws.arrays import Arrays, Function, Pytree, Value
+from hilaws.declare import shapes
+from hilaws.declare.operands import Dense, Static, asked_for
+from hilaws.declare.resolving import Choices, ResolvedOp
+from hilaws.declare.subject import Op
+from hilaws.declare.variants import Sharded
+from hilaws.errors import SetupError
+from hilaws.execute.hivalues import is_hi
+from hilaws.generate.cases import Case
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Every program is `arrays -> operands -> result -> viewed leaves`, or a rewrite of it."""
+
+    op: ResolvedOp
+    sizes: shapes.Sizes
+    choices: Choices
+
+    def operands(self, arrays: Arrays) -> list[Value]:
+        return [build(*arrays[span]) for build, span in self.builders]
+
+    def view(self, tree: Pytree) -> Pytree:
+        return jax.tree.map(lambda x: self.view_one(x) if is_hi(x) else x, tree)
+
+    def viewed(self, *operands: Value) -> list[jax.Array]:
+        """The leaves of the result's view."""
+        return jax.tree.leaves(self.view(self.apply(*operands)))
+
+    def plain(self, arrays: Arrays) -> list[jax.Array]:
+        return self.viewed(*self.operands(arrays))
+
+    def values(self, arrays: Arrays) -> tuple[list[Value], Pytree]:
+        """The hi operands and the result."""
+        operands = self.operands(arrays)
+        return [x for x in operands if is_hi(x)], self.apply(*operands)
+
+    def observed(self, arrays: Arrays) -> Pytree:
+        """What a model needs: the views of the hi operands, and of the result."""
+        return self.view(self.values(arrays))
+
+    def operand_views(self, arrays: Arrays) -> list[Pytree]:
+        """The first half of `observed`. Most ops have it in common with their maker."""
+        return self.view([x for x in self.operands(arrays) if is_hi(x)])
+
+    def enter(self, arrays: Arrays) -> list[Value]:
+        """The first half of `plain`, cut where there are hi values."""
+        operands = self.operands(arrays)
+        return operands if self.takes_hi else [self.apply(*operands)]
+
+    def leave(self, state: Sequence[Value]) -> list[jax.Array]:
+        """The second half of `plain`."""
+        return self.viewed(*state) if self.takes_hi else jax.tree.leaves(self.view(state))
+
+    @property
+    def takes_hi(self) -> bool:
+        return self.op.takes_hi
+
+    @property
+    def view_one(self) -> Function:
+        return self.op.subject.view
+
+    @cached_property
+    def apply(self) -> Function:
+        """The op, with its static parameters filled in."""
+        op = self.op.declared
+        return self._bound(op.fn, op, op.statics)
+
+    @cached_property
+    def builders(self) -> list[tuple[Function, slice]]:
+        return [
+            (self._bound(x.maker.fn, x.maker, dict(x.statics)) if x.maker else _itself, x.span)
+            for x in self.op.operands
+        ]
+
+    @cached_property
+    def model(self) -> Function:
+        assert self.op.declared.model
+        return self.like_a_model(self.op.declared.model)
+
+    def like_a_model(self, f: Function) -> Function:
+        """The op's model or error bound, with the static parameters that it asks for."""
+        return self._modelled(f, self.op.declared, self.op.named(self.choices, for_model=True))
+
+    def maker_model(self, operand: int) -> Function:
+        """A maker knows nothing of the op that takes its value."""
+        maker, statics = self.op.operands[operand].maker, dict(self.op.operands[operand].statics)
+        assert maker and maker.model
+        offered = self.op.named_for(maker, statics, self.choices, for_model=True)
+        return self._modelled(maker.model, maker, offered)
+
+    def _modelled(self, f: Function, op: Op, offered: dict[str, object]) -> Function:
+        fixed = {i: x.model[self._choice(x)] for i, x in _positional_statics(op)}
+        return _fill(f, fixed, asked_for(f, offered, len(op.operands)))
+
+    def _bound(self, f: Function, op: Op, statics: dict[str, Static]) -> Function:
+        fixed = {i: x.choices[self._choice(x)] for i, x in _positional_statics(op)}
+        return _fill(f, fixed, {k: x.choices[self._choice(x)] for k, x in statics.items()})
+
+    def _choice(self, static: Static) -> int:
+        return self.choices[list(self.op.statics).index(static)]
+
+    @cached_property
+    def shapes(self) -> list[shapes.Shape]:
+        return [shapes.fill(array.shape, self.sizes) for array in self.op.arrays]
+
+    def bounded(self) -> list[Dense]:
+        """The arrays' declarations, with each bound that names a dimension filled in."""
+        found = []
+        for operand in self.op.operands:
+            own = self.op.made_with(operand, self.sizes) if operand.maker else None
+            sizes = {**self.sizes, **(own or {})}
+            for spec in operand.arrays:
+                if isinstance(spec.high, str) and spec.high not in sizes:
+                    raise SetupError(f"{self.op.declared.name} has no dimension {spec.high!r}")
+                found.append(
+                    replace(spec, high=sizes[spec.high]) if isinstance(spec.high, str) else spec
+                )
+        return found
+
+    def specs(self, sharded: Sharded, batch: Sequence[str] = ()) -> list[PartitionSpec]:
+        """How each array is laid out, given the mesh axes of some dimensions."""
+        front = [shapes.Side(1, name) for name in batch]
+        return [
+            partition_spec([side.mesh_axes or sharded.get(side.name or "", ()) for side in axes])
+            for axes in ([*front, *sides] for sides in self.op.sides)
+        ]
+
+    @property
+    def array_types(self) -> list[jax.ShapeDtypeStruct]:
+        return list(map(jax.ShapeDtypeStruct, self.shapes, (a.dtype for a in self.op.arrays)))
+
+    def traced(self, f: Function) -> Pytree:
+        """The pytree of types that `f` returns on unsharded arrays."""
+        with x64_if(self.op.x64):
+            traced = jax.jit(lambda *xs: f(xs)).trace(*self.array_types)
+        return jax.tree.unflatten(traced.out_tree, traced.jaxpr.out_avals)
+
+    @cached_property
+    def views(self) -> Pytree:
+        """The types of what `observed` returns."""
+        return self.traced(self.observed)
+
+    @property
+    def result_view(self) -> Pytree:
+        """The pytree of types of the result's view."""
+        return self.views[1]
+
+    def view_of_operand(self, operand: int) -> Pytree:
+        return self.views[0][sum(bool(x.maker) for x in self.op.operands[:operand])]
+
+    @property
+    def result_leaves(self) -> list[ShapedArray]:
+        """The types of what `plain` returns."""
+        return jax.tree.leaves(self.result_view)
+
+    @cached_property
+    def types(self) -> tuple[list[Type], Pytree]:
+        """The types of the operands, and of the result."""
+
+        def both(arrays: Arrays) -> Pytree:
+            operands = self.operands(arrays)
+            return operands, self.apply(*operands)
+
+        operands, result = self.traced(both)
+        return operands, result
+
+
+@lru_cache(maxsize=256)
+def call_of(op: ResolvedOp, sizes: tuple[tuple[str, int], ...], choices: Choices) -> Call:
+    """The one Call of a signature, which keeps what has been traced of it."""
+    return Call(op, dict(sizes), choices)
+
+
+def call_for(op: ResolvedOp, case: Case) -> Call:
+    return call_of(op, tuple((dim, case.sizes[dim]) for dim in op.dims), case.choices)
+
+
+def partition_spec(axes: Sequence[Sequence[str]]) -> PartitionSpec:
+    return PartitionSpec(*(on[0] if len(on) == 1 else tuple(on) or None for on in axes))
+
+
+def _itself(x: Value) -> Value:
+    return x
+
+
+def _positional_statics(op: Op) -> list[tuple[int, Static]]:
+    return [(i, x) for i, x in enumerate(op.operands) if isinstance(x, Static)]
+
+
+def _fill(f: Function, fixed: dict[int, object], keywords: dict[str, object]) -> Function:
+    if not fixed:
+        return partial(f, **keywords) if keywords else f
+
+    def with_statics(*operands: Value) -> Pytree:
+        arguments = list(operands)
+        for position, value in fixed.items():
+            arguments.insert(position, value)
+        return f(*arguments, **keywords)
+
+    with_statics.func = f  # type: ignore[attr-defined]  # as on a partial, for messages
+    return with_statics

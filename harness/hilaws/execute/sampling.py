@@ -1,0 +1,112 @@
+"""A case's examples: drawn from its seed, with its saved values in the first place."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hilaws._jax import ShapedArray
+from hilaws.arrays import Stack, Typed, along, is_inexact, widen
+from hilaws.declare.shapes import Shape
+from hilaws.execute.graphs import Graph
+from hilaws.generate import values
+from hilaws.generate.cases import Case
+from hilaws.generate.values import Samples
+
+_PURPOSES = ("arrays", "tangents", "cotangents", "order")
+OUTSIZED = 100
+
+
+@dataclass(frozen=True)
+class Sampler:
+    graph: Graph
+    case: Case
+    weighted: Callable[[], list[ShapedArray]]  # the results that get a cotangent
+    kind: str = "ordinary"
+    batch: tuple[int, ...] = ()
+    branches: int = 0
+
+    def rng(self, purpose: str) -> values.Rng:
+        return np.random.default_rng([self.case.seed, _PURPOSES.index(purpose)])
+
+    def _saved(self, name: str, stacks: list[Stack]) -> list[Stack]:
+        for stack, saved in zip(stacks, self.case.values.get(name, ())):
+            stack[0] = values.from_json(saved, stack[0, ...])
+        return stacks
+
+    @cached_property
+    def arrays(self) -> Samples:
+        case, specs, rng = self.case, self.graph.arrays, self.rng("arrays")
+        full = [self.batch + shape for shape in self.graph.shapes]
+        drawn = values.draw_arrays(specs, full, self.kind, case.examples, case.edges, rng)
+        stacks = [
+            values.finish(x, spec, 1 + len(self.batch), case.rounded)
+            for x, spec in zip(drawn.inputs["arrays"], specs)
+        ]
+        if self.branches:  # a traced index, after the op's arrays
+            stacks.append(np.arange(case.examples, dtype=np.int32) % self.branches)
+        if case.values:
+            drawn.ordinary[0], drawn.extreme[0] = case.values.get("kind", [True, False])
+        return drawn.with_inputs(arrays=self._saved("arrays", stacks))
+
+    @cached_property
+    def with_directions(self) -> Samples:
+        """With a tangent for each array, and a cotangent for each result that takes one."""
+        return self._with_directions([1.0 for _ in self.weighted()])
+
+    def balanced(self, results: list[Stack], power: int) -> Samples:
+        """`with_directions`, for a score in which the `results` stand at this power."""
+        return self._with_directions(_balance(results, self.arrays.ordinary, power))
+
+    def _with_directions(self, units: Sequence[float | Stack]) -> Samples:
+        tangents = [
+            (shape, x, _unit(x[self.arrays.ordinary]))
+            for shape, x in zip(self.graph.shapes, self.arrays.inputs["arrays"])
+        ]
+        cotangents = [(x.shape, x, unit) for x, unit in zip(self.weighted(), units)]
+        return self.arrays.with_inputs(
+            tangents=self._directions("tangents", tangents),
+            cotangents=self._directions("cotangents", cotangents),
+        )
+
+    def admits(self, case: Case, before: Case) -> bool:
+        """Whether the saved arrays in which `case` differs from `before` are valid operands."""
+        likes, specs = self.arrays.example(0)["arrays"], self.graph.arrays
+        return all(
+            new == old or values.is_valid(values.from_json(new, like), spec, len(self.batch))
+            for new, old, like, spec in zip(
+                case.values["arrays"], before.values["arrays"], likes, specs
+            )
+        )
+
+    def _directions(
+        self, name: str, forms: Sequence[tuple[Shape, Typed, float | Stack]]
+    ) -> list[Stack]:
+        rng, stacks = self.rng(name), []
+        for shape, like, unit in forms:
+            dtype = like.dtype if is_inexact(like) else np.float32
+            x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
+            stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
+        return self._saved(name, stacks)
+
+
+def _balance(results: list[Stack], ordinary: Stack, power: int) -> list[Stack]:
+    """Weights under which no outsized result drowns the others. A mask's infinity gets none."""
+    sizes = [abs(widen(y) + 0.0) for y in results]
+    usual = np.concatenate([np.zeros(0), *(size[ordinary].ravel() for size in sizes)])
+    usual = usual[np.isfinite(usual) & (usual > 0)]
+    limit = OUTSIZED * max(1, np.quantile(usual, 0.1) if usual.size else 1)
+    weights = []
+    for size in sizes:
+        size = np.where(np.isnan(size) | (np.isinf(size) & ~along(ordinary, size)), 0, size)
+        # Powers of two, so that the last bits of a result don't change the case.
+        weight = 2.0 ** (-power * np.ceil(np.log2(np.maximum(size / limit, 1))))
+        weights.append(np.where(weight > 1e-20, weight, 0))
+    return weights
+
+
+def _unit(x: Stack) -> float:
+    """The size of a tangent. A step along it must be small next to `x`, whatever its bounds."""
+    typical = float(abs(widen(x) + 0.0).mean()) if x.size else 0.0
+    return 1.0 if 0.1 < typical < 10 or not typical > 0 else typical

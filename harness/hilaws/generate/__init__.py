@@ -1,0 +1,1 @@
+"""Cases and their values: planned, drawn and shrunk."""

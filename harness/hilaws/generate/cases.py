@@ -1,0 +1,53 @@
+"""A case: everything that one run of one law depends on, as plain data."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hilaws.errors import SetupError
+from hilaws.storage import files, serializing
+
+FORMAT = 1
+MAX_SIZE = 4096
+MAX_EXAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Case:
+    check: str
+    sizes: dict[str, int]
+    choices: tuple[int, ...] = ()  # an index into each Static
+    variant: dict[str, Any] = field(default_factory=dict)
+    eager: bool = False
+    seed: int = 0
+    examples: int = 1
+    edges: tuple[float, ...] = ()
+    rounded: bool = False
+    # The failing example. It takes the place of the first one drawn from `seed`.
+    values: dict[str, list[Any]] = field(default_factory=dict)
+    source: str = ""  # where to import the subject from
+
+    @property
+    def key(self) -> str:
+        """The same for the same case on any release."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:12]
+
+    def to_json(self) -> str:
+        entries = {"format": FORMAT, **asdict(self)}.items()
+        lines = [f"  {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in entries]
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def load(path: Path) -> Case:
+    case = serializing.parse(
+        Case, serializing.versioned(files.read_json(path), FORMAT, path), str(path)
+    )
+    if not all(0 <= size <= MAX_SIZE for size in case.sizes.values()):
+        raise SetupError(f"{path}: sizes must be between 0 and {MAX_SIZE}")
+    if not 0 < case.examples <= MAX_EXAMPLES or case.seed < 0:
+        raise SetupError(f"{path}: needs 1 to {MAX_EXAMPLES} examples, and a seed of 0 or more")
+    if list(map(type, case.values.get("kind", [True, False]))) != [bool, bool]:
+        raise SetupError(f"{path}: 'kind' must be two booleans")
+    return case

@@ -1,0 +1,165 @@
+"""Choosing the few cases that cover a check.
+
+Compiling costs a thousand times what another set of values does, and a random sample of
+signatures would miss the one batch axis that a rule gets wrong. So a plan is a covering:
+each variant, static parameter and kind of shape, and for some laws each pair of them.
+Hypothesis draws the sizes and edge values within it.
+"""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from hilaws.declare import shapes
+from hilaws.declare.law import EFFORTS, Law
+from hilaws.declare.resolving import Choices, ResolvedOp
+from hilaws.declare.variants import Data, Variant, to_data
+from hilaws.errors import SetupError
+from hilaws.generate.cases import Case
+from hilaws.generate.draws import Draw, draws
+from hilaws.generate.profiles import Profile
+
+MAX_COMBINATIONS = 64
+MAX_ELEMENTS = 2**16
+MAX_SHARDED_EXAMPLES = 16
+SEARCH = 300
+
+
+@dataclass(frozen=True)
+class Row:
+    op: ResolvedOp
+    choices: Choices
+    shape: str
+    variant: Data = field(default_factory=dict)
+    form: Variant = field(default_factory=Variant)  # what the harness acts on in it
+    first: bool = True  # a law lists its fullest variant first
+    dim: str = ""  # the one that a `thin`, `large` or `empty` shape is about
+
+    @property
+    def dims(self) -> list[str]:
+        return self.op.dims + shapes.batch(self.form.batch)
+
+    def features(self, effort: int) -> set[object]:
+        """What this row covers. A size-1 axis hides too much to count for a variant."""
+        # A variant is the same at every rank, if it exists there.
+        variant, statics = json.dumps(self.variant), set(enumerate(self.choices))
+        full = self.shape in ("distinct", "square")
+        found: set[object] = {"any"}
+        if full:
+            found |= {variant, self.shape, *statics}
+        if effort >= 1 and self.first:
+            found.add((self.shape, self.dim if self.shape == "empty" else ""))
+            if full:
+                found |= {("rank", self.op.rank), *(("first", s) for s in statics)}
+        if effort >= 2:
+            if full:
+                found |= {(variant, x) for x in (self.shape, *statics)}
+                found |= set(itertools.combinations(sorted(statics), 2))
+            if self.first:
+                found |= {(self.shape, x) for x in (self.dim, *statics)}
+        return found
+
+
+def choices_for(op: ResolvedOp) -> list[Choices]:
+    counts = [len(static.choices) for static in op.statics]
+    if math.prod(counts) <= MAX_COMBINATIONS:
+        return list(itertools.product(*map(range, counts)))
+    rng = Random(0)
+    each = [tuple(i % n for n in counts) for i in range(max(counts))]
+    return each + [tuple(map(rng.randrange, counts)) for _ in range(MAX_COMBINATIONS)]
+
+
+def _rows(law: Law, ranks: list[ResolvedOp]) -> Iterator[Row]:
+    for op in ranks:
+        variants = [(data, law.acted_on(data)) for data in map(to_data, law.variants(op))]
+        for shape, variant, choices in itertools.product(law.shapes, variants, choices_for(op)):
+            row = Row(op, choices, shape, *variant, first=variant is variants[0])
+            if shape in ("distinct", "square", "ones"):
+                yield row
+            elif row.first and (shape != "empty" or not op.lacks("empty")):
+                yield from (replace(row, dim=dim) for dim in reversed(row.dims))
+
+
+def sizes_for(row: Row, draw: Draw) -> dict[str, int] | None:
+    """Valid sizes of the row's kind: the drawn ones, or multiples of them."""
+    dims = row.dims
+    if len(dims) > 4:  # keep the arrays small
+        draw = replace(draw, distinct=tuple(sorted(draw.distinct)), side=2)
+    # From the last axis to the first, so that ops, ranks and batches meet on the same shapes.
+    outwards = [*reversed(row.op.dims), *dims[len(row.op.dims) :]]
+    distinct = dict(zip(outwards, itertools.cycle(draw.distinct)))
+    base = {
+        "square": dict.fromkeys(dims, draw.side),
+        "ones": dict.fromkeys(dims, 1),
+    }.get(row.shape, {dim: distinct[dim] for dim in dims})
+    if row.dim:
+        base[row.dim] = {"thin": 1, "large": draw.large, "empty": 0}[row.shape]
+    statics = [s.choices[i] for s, i in zip(row.op.statics, row.choices)]
+    makers = [a for x in row.op.operands if x.maker for a in x.maker.operands]
+    literal = [s.factor for a in makers for s in shapes.sides(getattr(a, "shape", ""), 0)]
+    hints = sorted({2, *(n for n in statics + literal if type(n) is int and 1 < n <= 256)})
+    for local in itertools.islice(_candidates(base, hints, row.shape == "square"), SEARCH):
+        sizes = {dim: size * row.form.pieces(dim) for dim, size in local.items()}
+        if all(row.op.admits(x, row.choices) for x in (local, sizes)):
+            biggest = max(math.prod(shapes.fill(a.shape, sizes)) for a in row.op.arrays)
+            if biggest <= MAX_ELEMENTS or row.shape == "ones" or not dims:
+                return sizes
+    return None
+
+
+def _candidates(base: dict[str, int], hints: list[int], square: bool) -> Iterator[dict[str, int]]:
+    yield base
+    for factor in hints:
+        if not square:
+            yield from (base | {dim: size * factor} for dim, size in reversed(base.items()))
+        yield {dim: size * factor for dim, size in base.items()}
+    rng = Random(repr(base))
+    while base:
+        pool = [*range(2, 10), *hints, *(2 * n for n in hints), 16, 32]
+        side = rng.choice(pool)
+        yield {
+            d: n if n == 0 else side if square else rng.choice([n, *pool]) for d, n in base.items()
+        }
+
+
+def _cover(rows: list[Row], effort: int, draw: Draw) -> Iterator[tuple[Row, dict[str, int]]]:
+    """Greedy set cover. Ties go to the earlier row, so laws meet on the same signatures."""
+    left = [(row, row.features(effort)) for row in rows]
+    while left := [(row, features) for row, features in left if features]:
+        row, gained = left.pop(max(range(len(left)), key=lambda i: len(left[i][1])))
+        if (sizes := sizes_for(row, draw)) is not None:
+            yield row, sizes
+            left = [(other, features - gained) for other, features in left]
+
+
+def seed_for(seed: int, check_id: str, key: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{check_id}/{key}".encode()).digest()[:6])
+
+
+def _examples(profile: Profile, form: Variant) -> int:
+    if form.mesh:  # a call on several devices costs fifty on one
+        return min(profile.examples // 4, MAX_SHARDED_EXAMPLES)
+    return profile.examples // 4 if form.batch else profile.examples
+
+
+def plan(check: str, law: Law, ranks: list[ResolvedOp], profile: Profile, seed: int) -> list[Case]:
+    rows, effort = list(_rows(law, ranks)), max(0, EFFORTS.index(law.effort) + profile.effort)
+    cases: dict[str, Case] = {}
+    for draw in draws(f"{seed}/{ranks[0].subject.name}", profile.rounds):
+        for row, sizes in _cover(rows, effort, draw):
+            key = json.dumps([sizes, row.choices, row.variant])
+            examples = _examples(profile, row.form) * (2 if law.values == "edges" else 1)
+            own = seed_for(seed, check, key)
+            case = Case(check, sizes, row.choices, row.variant, False, own, examples, draw.edges)
+            cases.setdefault(key, case)
+    if not cases:
+        raise SetupError(
+            f"{check}: found no valid shapes. Check the op's patterns and where= against "
+            "those of make; a pattern such as '32*n' asks for multiples"
+        )
+    found = list(cases.values())
+    return [*found, replace(found[0], eager=True)] if law.eager else found

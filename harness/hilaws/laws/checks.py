@@ -1,0 +1,126 @@
+"""A check: a law, applied to one op or program of a subject."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hilaws.declare import shapes
+from hilaws.declare.law import FEATURES, CheckId, Law
+from hilaws.declare.operands import Hi
+from hilaws.declare.resolving import ResolvedOp, at_each_rank, resolve
+from hilaws.declare.subject import Op, Subject
+from hilaws.declare.variants import Data, Variant, from_data, to_data
+from hilaws.errors import tried
+from hilaws.execute.calls import call_for
+from hilaws.execute.graphs import alone
+from hilaws.generate import planning
+from hilaws.generate.cases import Case
+from hilaws.generate.profiles import Profile
+from hilaws.generate.shrinking import smaller_sizes
+from hilaws.laws.trial import BaseTrial, Trial
+
+
+@dataclass(frozen=True)
+class Check(ABC):
+    subject: Subject
+    law: Law
+    target: str
+
+    @property
+    def id(self) -> str:
+        return str(CheckId(self.subject.name, self.law.family, self.law.title, self.target))
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether the law and its target make sense for another type, such as the control."""
+        return not self.law.own and self.law.over in ("ops", "programs")
+
+    @property
+    @abstractmethod
+    def undeclared(self) -> str | None:
+        """Why the check can't run on this subject, if it can't."""
+
+    @abstractmethod
+    def cases(self, profile: Profile, seed: int) -> list[Case]: ...
+
+    @abstractmethod
+    def trial(self, case: Case) -> BaseTrial: ...
+
+    @abstractmethod
+    def fits(self, case: Case) -> bool:
+        """Whether the check, as it is declared now, could be given `case`."""
+
+    @abstractmethod
+    def simpler(self, case: Case) -> Iterator[Case]:
+        """The cases that fit, and are a step simpler in anything but their values."""
+
+    @abstractmethod
+    def evidence(self, case: Case) -> str:
+        """What a failure here shows to be wrong. Failures that show the same have one cause."""
+
+    @abstractmethod
+    def features(self, case: Case) -> list[str]:
+        """The words of `unsupported` under which this case wouldn't run."""
+
+    def about(self, judged: str, op: Op) -> str:
+        """Evidence on an op's `value`, `grad` or `jvp`. Make's and the view's have one program."""
+        same = self.subject.maker(Hi()) if op.fn == self.subject.view else op
+        return f"{judged} of {same.name}"
+
+
+@dataclass(frozen=True)
+class OpCheck(Check):
+    op: Op
+
+    @property
+    def applies(self) -> bool:
+        return bool(self.undeclared) or any(
+            map(self.law.variants, at_each_rank(self.subject, self.op))
+        )
+
+    @property
+    def undeclared(self) -> str | None:
+        needs = [self.law.family, *self.law.needs] if self.law.over == "ops" else self.law.needs
+        return at_each_rank(self.subject, self.op)[0].lacks(*needs)
+
+    def cases(self, profile: Profile, seed: int) -> list[Case]:
+        return planning.plan(self.id, self.law, at_each_rank(self.subject, self.op), profile, seed)
+
+    def _resolved(self, case: Case) -> ResolvedOp:
+        return resolve(self.subject, self.op, shapes.rank_of(case.sizes))
+
+    def trial(self, case: Case) -> Trial:
+        return Trial(self.law, case, alone(call_for(self._resolved(case), case)))
+
+    def fits(self, case: Case) -> bool:
+        op = self._resolved(case)
+        if not any(_is(case.variant, variant) for variant in self.law.variants(op)):
+            return False
+        form = self.law.acted_on(case.variant)
+        return (
+            case.sizes.keys() == {*op.dims, *shapes.batch(form.batch)}
+            and all(size % form.pieces(dim) == 0 for dim, size in case.sizes.items())
+            and op.takes(case.sizes, case.choices)
+            and op.admits({d: n // form.pieces(d) for d, n in case.sizes.items()}, case.choices)
+        )
+
+    def simpler(self, case: Case) -> Iterator[Case]:
+        if self.law.over == "ops":  # equal sizes could make a refused call legal
+            yield from smaller_sizes(case, self.fits)
+
+    def evidence(self, case: Case) -> str:
+        if judged := self.law.judges(case.variant):
+            return self.about(judged, self.op)
+        return f"{self.law.name} of {self.op.name}"
+
+    def features(self, case: Case) -> list[str]:
+        if 0 in case.sizes.values():
+            return ["empty"]
+        words = [word for word in self.law.needs if word in FEATURES]
+        return words or [word for word in [self.law.family] if word in FEATURES]
+
+
+def _is(data: Data, variant: Variant | Data) -> bool:
+    if not isinstance(variant, Variant):
+        return data == to_data(variant)
+    return tried(lambda: from_data(data, type(variant))) == variant

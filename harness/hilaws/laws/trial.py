@@ -1,0 +1,375 @@
+"""What a law is given: one case, and the ways to check a program on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import ClassVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from hilaws._jax import ShapedArray
+from hilaws.arrays import Arrays, Function, Pytree, Stack, floats
+from hilaws.declare import shapes
+from hilaws.declare.law import Law
+from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.subject import Tolerance
+from hilaws.declare.variants import Mode, V, Variant, from_data
+from hilaws.errors import Mismatch
+from hilaws.execute.calls import Call, call_for
+from hilaws.execute.derivatives import in_mode
+from hilaws.execute.devices import explicit_mesh
+from hilaws.execute.graphs import Graph, alone
+from hilaws.execute.running import Compiled, Shardings, eagerly, inputs_of, place
+from hilaws.execute.sampling import Sampler
+from hilaws.generate.cases import Case
+from hilaws.generate.values import Inputs, Samples
+from hilaws.laws import claims
+from hilaws.oracles import comparing
+from hilaws.oracles.comparing import Oracle, Rule, WrongExample, WrongShapes
+from hilaws.oracles.graph_model import GraphModel, Through
+from hilaws.oracles.models import Model
+from hilaws.oracles.plain_program import looped, oracle_from
+from hilaws.oracles.precision import Precision
+
+EAGER_EXAMPLES = 4
+Measure = Callable[[Pytree, Inputs], Pytree]
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """What the law was running when it stopped: enough to save a case, and write a script."""
+
+    program: Function
+    samples: Samples
+    jit: bool
+    row: int = 0
+    measure: Measure | None = None
+    own: bool = True  # the law's own program, and not one that its oracle needs
+    shardings: Shardings = field(default_factory=dict)
+    wrong: WrongExample | WrongShapes | None = None
+
+
+@dataclass
+class BaseTrial(ABC):
+    """One run of one law on one case."""
+
+    law: Law
+    case: Case
+    graph: Graph
+    accept: bool = False
+    only_lower: bool = False  # a jitted program is neither compiled nor run
+    lowered: bool = False  # whether the program under test got that far
+    examples: int = 0  # how many were judged
+    compared: bool = False  # whether an oracle was asked about any
+    reproduction: Reproduction | None = None
+    outputs: list[Stack] = field(default_factory=list)
+    text: str = ""  # of a golden program
+    script: str = ""  # for the reproduction, once it is written
+
+    program = ""  # such as jit(vmap(dequantize)), for a generated one
+    batch: ClassVar[tuple[int, ...]] = ()
+
+    @property
+    @abstractmethod
+    def mesh(self) -> Mesh | None: ...
+
+    @property
+    @abstractmethod
+    def shardings(self) -> Shardings: ...
+
+    @property
+    @abstractmethod
+    def sampler(self) -> Sampler: ...
+
+    @property
+    @abstractmethod
+    def graph_model(self) -> GraphModel: ...
+
+    @property
+    @abstractmethod
+    def tolerance(self) -> Tolerance: ...
+
+    @property
+    def setting(self) -> str:
+        """The case, in words."""
+        arrays = zip(self.graph.arrays, self.graph.shapes)
+        return ", ".join(f"{x.dtype}{list(self.batch + shape)}" for x, shape in arrays)
+
+    @property
+    def flags(self) -> list[str]:
+        """The options of JAX's that a script must turn on."""
+        return ["jax_enable_x64"] if self.graph.x64 else []
+
+    @contextmanager
+    def running(self, mesh: Mesh | None) -> Iterator[None]:
+        """The surroundings of the program under test."""
+        with jax.set_mesh(mesh) if mesh else nullcontext():
+            yield
+
+    def samples(self, names: Sequence[str] = ()) -> Samples:
+        """The case's examples. Tangents and cotangents come with any name but `arrays`."""
+        return self.sampler.with_directions if set(names) - {"arrays"} else self.sampler.arrays
+
+    def balanced(self, power: int) -> Samples:
+        """The examples, with cotangents that suit a score with the results to this power."""
+        return self.sampler.balanced(self.graph_model.results(self.samples()), power)
+
+    def _compiled_once(self, key: object, program: Function, samples: Samples) -> Compiled:
+        if key not in self.graph.memo:
+            self.graph.memo[key] = Compiled(program, samples, {})
+        return self.graph.memo[key]
+
+    def _run_shared(self, program: Function, samples: Samples, key: object = None) -> Pytree:
+        """Run a program that all laws have in common. A method of the call is its own key."""
+        samples = samples.with_inputs(arrays=samples.inputs["arrays"][: len(self.graph.arrays)])
+        before = self.reproduction
+        self.reproduction = Reproduction(program, samples, jit=True, own=False)
+        results = self._compiled_once(key or program, program, samples)(samples)
+        self.reproduction = before
+        return results
+
+    def agree(
+        self,
+        program: Function,
+        oracle: Oracle,
+        measure: Measure | None = None,
+        *,
+        mesh: Mesh | None = None,
+        jit: bool = True,
+        examples: int = EAGER_EXAMPLES,
+        balance: int = 0,
+    ) -> None:
+        """Check that `program` gives the oracle's answer on every example.
+
+        `measure(results, inputs)` reduces the stacked results to what the oracle predicts.
+        On a `mesh`, the inputs are sharded as the case says. With `jit=False` the program does
+        its own jitting, and like an eager one it gets only so many `examples`. `balance` is the
+        power to which the results enter a score, if they all enter one.
+        """
+        names, shardings = inputs_of(program), self.shardings if mesh else {}
+        samples = self.balanced(balance) if balance and not self.only_lower else self.samples(names)
+        jit = jit and not self.case.eager
+        if not jit:  # take the first example, which may be a saved one, and any others
+            rest = self.sampler.rng("order").permutation(np.arange(1, len(samples)))
+            samples = samples.take([0, *rest])
+        ran = samples if jit else samples.take(slice(examples))
+        self.reproduction = now = Reproduction(program, ran, jit, 0, measure, True, shardings)
+        call: Callable[[Samples], Pytree] = partial(eagerly, program, shardings=shardings)
+        if jit and program == self.graph.calls[0].observed and not (mesh or self.batch):
+            call = self._compiled_once(program, program, ran)
+        elif jit:
+            with self.running(mesh):
+                call = Compiled(program, ran, shardings)
+        if jit and self.only_lower:
+            return
+        self.lowered = jit
+
+        def run(inputs: Samples) -> list[Stack]:
+            with self.running(mesh):
+                results = call(inputs)
+            self.outputs = self.outputs or jax.tree.leaves(results)
+            return jax.tree.leaves(measure(results, inputs.inputs) if measure else results)
+
+        try:
+            got, self.compared = run(ran), True
+            self.examples += comparing.compare(got, oracle, samples, self._rule(names, run))
+        except (WrongExample, WrongShapes) as wrong:
+            self.reproduction = replace(now, row=getattr(wrong, "row", 0), wrong=wrong)
+            raise
+
+    def _rule(self, names: list[str], run: Callable[[Samples], list[Stack]]) -> Rule:
+        # A program's inputs are its arrays, the views of its hi operands, and its cotangents.
+        views = [
+            call.views if "cotangents" in names else call.views[0] for call in self.graph.calls
+        ]
+        precision = Precision.of(x.dtype for x in [*self.graph.arrays, *jax.tree.leaves(views)])
+        tolerance = self.tolerance
+        if names == ["arrays"]:
+            return Rule(precision, tolerance.rtol, tolerance.atol, tolerance.compare)
+        return Rule(precision, tolerance.grad_rtol, tolerance.atol, rerun=run)
+
+
+class Trial(BaseTrial):
+    """A trial on one op. Its programs go from the drawn arrays to the leaves of a view."""
+
+    @property
+    def call(self) -> Call:
+        return self.graph.calls[0]
+
+    @property
+    def op(self) -> ResolvedOp:
+        return self.call.op
+
+    @property
+    def variant(self) -> dict[str, object]:
+        return self.case.variant
+
+    @cached_property
+    def form(self) -> Variant:
+        """The part of the variant that the harness acts on."""
+        return self.law.acted_on(self.variant)
+
+    def form_as(self, kind: type[V]) -> V:
+        return from_data(self.variant, kind)
+
+    @property
+    def mode(self) -> Mode:
+        return self.form.mode
+
+    @property
+    def wrt(self) -> list[int]:
+        return self.form.wrt
+
+    @property
+    def batch(self) -> tuple[int, ...]:  # type: ignore[override]
+        """The sizes of the axes that this case adds in front of every array."""
+        return tuple(self.case.sizes[name] for name in shapes.batch(self.form.batch))
+
+    @cached_property
+    def mesh(self) -> Mesh | None:
+        return explicit_mesh(self.form.mesh) if self.form.mesh else None
+
+    @cached_property
+    def shardings(self) -> Shardings:
+        if not self.mesh:
+            return {}
+        specs = self.call.specs(self.form.sharded, shapes.batch(self.form.batch))
+        placed = [NamedSharding(self.mesh, spec) for spec in specs]
+        return {"arrays": placed, "tangents": placed}
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        def results() -> list[ShapedArray]:
+            return floats(self.call.result_leaves)
+
+        kind, branches = self.law.values, self.form.branches
+        return Sampler(self.graph, self.case, results, kind, self.batch, branches)
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return self.op.subject.tolerance_of(self.op.declared)
+
+    @property
+    def setting(self) -> str:
+        words = [super().setting]
+        for (static, names), choice in zip(self.op.statics.items(), self.case.choices):
+            value = static.choices[choice]
+            words.append(f"{[*names, 'static'][0]}={getattr(value, '__name__', repr(value))}")
+        words += [f"{k}={v}" for k, v in self.variant.items() if k != "batch" and v != []]
+        return ", ".join([*words, "eager"] if self.case.eager else words)
+
+    def jit(self, f: Function) -> Function:
+        """A fresh `jax.jit(f)`, or `f` itself if this is the law's eager case."""
+        return f if self.case.eager else jax.jit(lambda *args: f(*args))
+
+    def derived(self, f: Function) -> Function:
+        """`f` itself, or its `jvp` or `grad`, as this case's mode says."""
+        return in_mode(self.mode, f, self.wrt)
+
+    def sibling(self, sizes: dict[str, int], choices: tuple[int, ...]) -> "Trial":
+        case = replace(self.case, sizes=sizes, choices=choices, values={})
+        return Trial(self.law, case, alone(call_for(self.op, case)))
+
+    # Oracles
+
+    def observe(self, samples: Samples) -> tuple[list[Pytree], Pytree]:
+        """The views of the hi operands and of the result, for each example."""
+        return self._run_shared(self.call.observed, samples)
+
+    def run_plain(self, samples: Samples, mode: Mode | None = None) -> list[Stack]:
+        """The plain program's results, or its derivative in this case's mode."""
+        mode = mode or self.mode
+        if mode == "value":
+            return jax.tree.leaves(self.observe(samples)[1])
+        program = in_mode(mode, self.call.plain, self.wrt)
+        return list(self._run_shared(program, samples, (mode, *self.wrt)))
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.call, self.observe)
+
+    @property
+    def graph_model(self) -> GraphModel:
+        def operands(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
+            takes_hi = self.call.takes_hi
+            return self._run_shared(self.call.operand_views, samples) if takes_hi else [], [None]
+
+        return GraphModel(self.graph, operands, self.wrt, slopes_only=True)
+
+    def finite_differences(self, through: Through, order: int = 1) -> Oracle:
+        """Of `through(float results, inputs)` on the model. At first order it must be linear."""
+
+        def both(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
+            views, result = self.observe(samples)
+            return views, [result]
+
+        # The result's own offset drops out of a linear function's slope.
+        model = self.graph_model if order == 1 else replace(self.graph_model, observe=both)
+        count = len(floats(self.call.result_leaves))
+        return model.derivative(order, lambda results, inputs: through(results[:count], inputs))
+
+    def in_domain(self) -> list[int]:
+        """The examples on which the model has an answer that the dtypes can hold."""
+        rows = self.model.defined(self.samples())
+        self.compared |= not rows and 0 not in self.case.sizes.values()
+        return rows
+
+    def on_one_device(self) -> Oracle:
+        """The plain program, jitted and unsharded, or its derivative in this case's mode."""
+        return oracle_from(self.run_plain)
+
+    def loop(self, varies: Sequence[Sequence[bool]] | None = None) -> Oracle:
+        """`on_one_device`, for each index of the batch axes.
+
+        `varies` says, for each operand and batch axis, whether the operand varies along it.
+        """
+        operands = self.op.operands
+        axes = varies or [[True] * len(self.batch)] * len(operands)
+        each = [on for on, operand in zip(axes, operands) for _ in operand.arrays]
+        summed = self.wrt if self.mode == "grad" else None
+        return oracle_from(looped(self.run_plain, self.batch, each, summed))
+
+    # Checks
+
+    def equals_plain(self, f: Function, varies: Sequence[Sequence[bool]] | None = None) -> None:
+        """Check that `f`, or its derivative in this case's mode, equals the plain program's."""
+        self.agree(self.derived(f), self.loop(varies), mesh=self.mesh)
+
+    def holds(self, claim: Callable[..., object], rows: Sequence[int] | None = None) -> None:
+        """Call `claim` on each example's inputs, as JAX arrays. It raises or returns False to fail.
+
+        The examples count as judged only if the claim got to an assertion in one of them.
+        """
+        names = inputs_of(claim)
+        samples, witness = self.samples(names), claims.Witness(claim)
+        rows = range(len(samples)) if rows is None else rows
+        rows = rows[:: max(1, len(rows) // EAGER_EXAMPLES)] if self.case.eager else rows
+        with self.running(self.mesh):
+            for row in rows:
+                self.reproduction = Reproduction(
+                    claim, samples, False, row, shardings=self.shardings
+                )
+                inputs = place(samples.example(row), names, self.shardings)
+                with witness.watching():
+                    verdict = claims.truth(claim(*inputs))
+                if verdict is False:
+                    raise Mismatch("the claim returned False")
+                witness.asserted |= bool(verdict)
+        if witness.asserted:
+            self.examples += len(rows)
+
+    def holds_once(self, claim: Callable[..., object]) -> None:
+        """`holds` for a claim about types, which one example settles."""
+        self.holds(claim, [0])
+
+    def holds_while_tracing(self, claim: Callable[[Arrays], object]) -> None:
+        """`holds_once` on tracers, so that nothing is compiled."""
+        self.holds_once(_traced(claim))
+
+
+def _traced(claim: Callable[[Arrays], object]) -> Callable[[Arrays], object]:
+    return lambda arrays: jax.make_jaxpr(lambda xs: claim(xs))(arrays)

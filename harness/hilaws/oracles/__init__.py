@@ -1,0 +1,1 @@
+"""Right answers, and comparing results with them."""

@@ -1,0 +1,1 @@
+"""Results: as data, as text, and as files that reproduce a failure."""

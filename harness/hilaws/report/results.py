@@ -1,0 +1,111 @@
+"""What a run found. Plain data, so that it can cross processes and go into reports."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hilaws.blame.failures import Failure
+from hilaws.declare.law import FAMILIES, CheckId
+from hilaws.storage import serializing
+
+REPORT_FORMAT = 1
+Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
+STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    status: Status
+    signatures: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+    claim: str = ""
+    reason: str = ""  # for `undeclared` and `inconclusive`
+    program: str = ""
+    foundation: bool = False
+    failure: Failure | None = None
+    known: tuple[Failure, ...] = ()
+    # For comparing releases: whether each case passed, by its key.
+    outcomes: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> str:
+        return CheckId.parse(self.id).subject
+
+    @property
+    def family(self) -> str:
+        return CheckId.parse(self.id).family
+
+    @property
+    def judged(self) -> bool:
+        return self.status not in ("undeclared", "inconclusive")
+
+    @property
+    def broken(self) -> bool:
+        return self.status in ("failed", "inconclusive")
+
+
+def in_order(results: Iterable[Result]) -> list[Result]:
+    """By subject, and then with the laws that others rest on first."""
+
+    def rank(result: Result) -> tuple[str, int, bool, str]:
+        position = (*FAMILIES, result.family).index(result.family)
+        return result.subject, position, not result.foundation, result.id
+
+    return sorted(results, key=rank)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    format: int = REPORT_FORMAT
+    jax: str
+    seed: int = 0
+    profile: str = ""
+    shard: tuple[int, int] = (1, 1)  # this run's share of the checks: the first of the second
+    subjects: tuple[str, ...] = ()  # as the command line named them
+    laws: tuple[str, ...] = ()  # the patterns that selected the checks
+    results: list[Result]
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(result.status for result in self.results)
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.broken]
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The subjects that had checks to run, and on which none reached a verdict.
+
+        The control runs beside other subjects unasked, so it counts only when it is alone.
+        A shard holds too few of a subject's checks to tell, and leaves that to the merge.
+        """
+        if self.shard[1] > 1:
+            return []
+        of_laws = [result for result in self.results if result.family in FAMILIES]
+        names = {result.subject for result in of_laws}
+        judged = {result.subject for result in of_laws if result.judged}
+        return sorted((names - {"control"} or names) - judged)
+
+    @property
+    def checked_nothing(self) -> bool:
+        """Whether nothing was checked, at all or of one of the subjects."""
+        return bool(self.unchecked) or not any(result.judged for result in self.results)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and not self.checked_nothing
+
+    @property
+    def exit_status(self) -> int:
+        """2 if hilaws itself is at fault for all that broke: that is no verdict on a type."""
+        if self.ok:
+            return 0
+        blames = {result.failure and result.failure.blame for result in self.failures}
+        return 2 if blames == {"hilaws"} else 1
+
+    def to_json(self) -> str:
+        return serializing.to_json(self)

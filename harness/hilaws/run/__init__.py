@@ -1,0 +1,1 @@
+"""The one way to run checks, behind Python, pytest and the command line."""
