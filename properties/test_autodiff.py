@@ -10,7 +10,9 @@ from .subjects import ALL, QARRAY
 test_law = hilaws.parametrize(ALL, "autodiff")
 
 
-@QARRAY.law("autodiff", hook="push and pull", ops=["quantize"], values="tame", effort="light")
+@QARRAY.law(
+    "autodiff", hook="jvp and vjp_bwd_retval", ops=["quantize"], values="tame", effort="light"
+)
 def derivatives_pass_straight_through(t):
     """quantize and dequantize each hand on a float32 tangent or cotangent unchanged."""
 

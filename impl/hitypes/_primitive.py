@@ -1,10 +1,19 @@
-"""A base for primitives, so that each states its derivative once in each direction."""
+"""A base for types with many primitives, each of which states its derivative once each way."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from hitypes._jax import HiPrim, Zero
+
+Ty = TypeVar("Ty")
+
+
+def typed(name: str, value: Any, kind: type[Ty]) -> Ty:
+    """The type of the function `name`'s operand, which must be a `kind`."""
+    if not isinstance(ty := jax.typeof(value), kind):
+        raise TypeError(f"{name} needs a {kind.__name__.removesuffix('Ty')}, but got {ty}")
+    return ty
 
 
 def is_zero(tangent: Any) -> bool:
@@ -53,13 +62,3 @@ class Primitive(HiPrim):
         if all(map(is_zero, jax.tree.leaves(cotangent, is_leaf=is_zero))):
             return tuple(Zero(aval.to_ct_aval()) for aval in self.in_avals)
         return self.pull(residuals, cotangent)
-
-
-class Identity(Primitive):
-    """Changes a value's form, but not the array that it stands for."""
-
-    def push(self, residuals: Any, *tangents: jax.Array) -> jax.Array:
-        return tangents[0]
-
-    def pull(self, residuals: Any, cotangent: jax.Array) -> tuple[jax.Array]:
-        return (cotangent,)

@@ -10,10 +10,9 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from hitypes import _jax
-from hitypes._dense import DenseLike, check_split, dense_operand, mesh_axes, stacked, typed
-from hitypes._jax import HiPspec, MappingSpec, ShapedArray
-from hitypes._matmul import Matmul, check_matrices, contract
-from hitypes._primitive import Identity, Primitive, is_zero
+from hitypes._jax import HiPspec, HiType, MappingSpec, ShapedArray, check_split, mesh_axes, stacked
+from hitypes._primitive import Primitive, is_zero, typed
+from hitypes.qarray import check_matrices, contract, dense_operand
 
 __all__ = [
     "Rank1",
@@ -70,22 +69,42 @@ class Rank1P(HiPspec):
         return self.to_tangent_spec()
 
 
+def _product_type(column: ShapedArray, row: ShapedArray) -> ShapedArray:
+    sharding = row.sharding if column.sharding.mesh.empty else column.sharding
+    spec = _product_spec(column.sharding.spec, row.sharding.spec)
+    shape = (*column.shape, row.shape[-1])
+    product = column.update(shape=shape, sharding=sharding.update(spec=spec))
+    return _jax.with_varying(product, _jax.varying(column) | _jax.varying(row))
+
+
 @dataclass(frozen=True, repr=False)
-class Rank1Ty(DenseLike):
+class Rank1Ty(HiType):
     column: ShapedArray
     row: ShapedArray
 
-    prefix = "r1"
+    # Not in the contract, but cond, stop_gradient and vmap read these on some releases.
+    shape = property(lambda self: self.dense.shape)
+    ndim = property(lambda self: self.dense.ndim)
+    dtype = property(lambda self: self.dense.dtype)
+    sharding = property(lambda self: self.dense.sharding)
+    mat = property(lambda self: self.dense.mat)
+    vma = property(lambda self: self.dense.vma)
 
     @cached_property
-    def dense(self) -> ShapedArray:  # type: ignore[override]
-        column, row = self.column, self.row
-        sharding = row.sharding if column.sharding.mesh.empty else column.sharding
-        spec = _product_spec(column.sharding.spec, row.sharding.spec)
-        product = column.update(
-            shape=(*column.shape, row.shape[-1]), sharding=sharding.update(spec=spec)
-        )
-        return _jax.with_varying(product, _jax.varying(column) | _jax.varying(row))
+    def dense(self) -> ShapedArray:
+        return _product_type(self.column, self.row)
+
+    def str_short(self, short_dtypes: bool = False, mesh_axis_types: bool = False) -> str:
+        return "r1" + _jax.axes_text(self.dense)
+
+    def __repr__(self) -> str:
+        return self.str_short()
+
+    def to_tangent_aval(self) -> Any:
+        return self.dense.to_tangent_aval()
+
+    def to_ct_aval(self) -> Any:
+        return self.dense.to_ct_aval()
 
     def lo_ty(self) -> list[Any]:
         return [self.column, self.row]
@@ -153,9 +172,14 @@ def materialize(r: Rank1) -> jax.Array:
 
 def matmul_r1(x: jax.typing.ArrayLike, r: Rank1) -> jax.Array:
     """`x[m, k] @ materialize(r)[k, n]`, without forming the product."""
-    x = dense_operand("matmul_r1", x)
-    check_matrices("matmul_r1", jax.typeof(x), typed("matmul_r1", r, Rank1Ty))
-    return MatmulR1.of(x, r)
+    x, r_type = dense_operand("matmul_r1", x), typed("matmul_r1", r, Rank1Ty)
+    check_matrices("matmul_r1", jax.typeof(x), r_type.dense, str(r_type))
+    return _matmul(x, r)
+
+
+def _matmul(x: jax.Array, r: Rank1) -> jax.Array:
+    (result,) = jax.make_jaxpr(contract)(jax.typeof(x), jax.typeof(r).dense).out_avals
+    return MatmulR1(result, x, r)(x, r)
 
 
 def _product(column: jax.Array, row: jax.Array) -> jax.Array:
@@ -195,17 +219,44 @@ class Factors(Primitive):
         return factors(*args), (None, None) if dims[0] is None else (0, 0)
 
 
-class Materialize(Identity):
+class Materialize(Primitive):
     def expand(self, r: Rank1) -> jax.Array:
         return _product(r.column, r.row)
+
+    def push(self, residuals: Any, *tangents: Any) -> jax.Array:
+        return tangents[0]
+
+    def pull(self, residuals: Any, cotangent: jax.Array) -> tuple[jax.Array]:
+        return (cotangent,)
 
     def batch(self, axis: Any, args: Any, dims: Any) -> tuple[jax.Array, int | None]:
         return materialize(*args), None if dims[0] is None else 0
 
 
-class MatmulR1(Matmul):
+class MatmulR1(Primitive):
     def expand(self, x: jax.Array, r: Rank1) -> jax.Array:
         return contract(contract(x, r.column[..., :, None]), r.row[..., None, :])
 
-    def densify(self, w: Rank1) -> jax.Array:
-        return materialize(w)
+    def residuals(self, *primals: Any) -> Any:
+        return primals
+
+    def push(self, residuals: Any, *tangents: Any) -> jax.Array:
+        (x, r), (dx, dr) = residuals, tangents
+        if is_zero(dx):
+            return contract(x, dr)
+        # A plain product, because remat transposes this and the primitive has no such rule.
+        through_x = contract(dx, materialize(r))
+        return through_x if is_zero(dr) else through_x + contract(x, dr)
+
+    def pull(self, residuals: Any, cotangent: jax.Array) -> tuple[Any, ...]:
+        x, r = residuals
+        return tuple(jax.vjp(contract, x, materialize(r))[1](cotangent))
+
+    def batch(self, axis: Any, args: Any, dims: Any) -> tuple[jax.Array, int | None]:
+        (x, r), (x_dim, r_dim) = args, dims
+        if r_dim is not None:
+            return _matmul(stacked(x, x_dim, jax.typeof(r).dense), r), 0
+        if x_dim is None:
+            return _matmul(x, r), None
+        first_row_axis = jax.typeof(r).ndim - 2
+        return _matmul(jnp.moveaxis(x, x_dim, first_row_axis), r), first_row_axis

@@ -8,9 +8,8 @@ from typing import Any
 import jax
 
 from hitypes import _jax
-from hitypes._dense import check_split, typed
-from hitypes._jax import HiPspec, HiType, MappingSpec
-from hitypes._primitive import Primitive, is_zero
+from hitypes._jax import HiPspec, HiType, MappingSpec, check_split
+from hitypes._primitive import Primitive, is_zero, typed
 
 __all__ = ["Tup", "TupP", "TupSpec", "TupTy", "get", "pack", "unpack"]
 
