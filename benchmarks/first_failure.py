@@ -1,8 +1,8 @@
 """How soon a fault is found: `python benchmarks/first_failure.py`.
 
-For each fault that the tests seed in QArray, a new process runs all of the default profile
-up to its first failure, without shrinking. The cache is empty, or else holds the programs
-of the right QArray, as it does for an author who has just made the edit.
+For each fault that the tests seed in QArray for a law to catch, a new process runs all of the
+default profile up to its first failure, without shrinking. The cache is empty, or else holds
+the programs of the right QArray, as it does for an author who has just made the edit.
 """
 
 import os
@@ -15,13 +15,14 @@ from pathlib import Path
 from measuring import HILAWS, PYTHON, ROOT, measure
 
 sys.path.append(str(ROOT))
+import hilaws
 from tests.faults import qarray, seeded
+
+FAULTS = [fault for fault in qarray.FAULTS if not fault.is_for_a_test]
 
 
 def find(number):
-    import hilaws  # noqa: PLC0415  (only the child pays for JAX)
-
-    subject = seeded(qarray.FAULTS[number], Path(tempfile.mkdtemp(dir=".")))
+    subject = seeded(FAULTS[number], Path(tempfile.mkdtemp(dir=".")))
     report = hilaws.check(subject, fail_fast=True, shrink=False, failures=None, raises=False)
     sys.exit(3 if report.failures else 0)
 
@@ -32,7 +33,7 @@ def main():
         measure(folder, *HILAWS, "check", "qarray", "--law", "qarray/*", cache="right")
         for state in ("cold", "warm"):
             times = []
-            for number in range(len(qarray.FAULTS)):
+            for number in range(len(FAULTS)):
                 cache = Path(folder, f"{state}-{number}")
                 if state == "warm":
                     shutil.copytree(Path(folder, "right"), cache, copy_function=os.link)

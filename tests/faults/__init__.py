@@ -1,8 +1,16 @@
-"""Seeded faults: each is one edit to the source of a correct type, and the law that catches it."""
+"""Seeded faults: each overrides a piece of a correct type, and says how a law must then fail.
 
-from . import compositions, others, qarray
-from .seeding import Fault, seeded
+To add one, write the wrong method or function in its type's file here, under `@fault`. It takes
+the right one first, and then that one's arguments. `declaring` has the details.
+"""
 
-__all__ = ["FAULTS", "Fault", "seeded"]
+from . import blocks, compositions, logspace, planar, qarray, quantity, rank1, tup
+from .seeding import given_test, seeded
 
-FAULTS = [*qarray.FAULTS, *others.FAULTS, *compositions.FAULTS]
+__all__ = ["FAULTS", "given_test", "seeded"]
+
+FAULTS = [
+    fault
+    for module in (qarray, rank1, tup, blocks, quantity, logspace, planar, compositions)
+    for fault in module.FAULTS
+]

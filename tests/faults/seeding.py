@@ -1,53 +1,104 @@
-"""Imports an edited copy of a type. Its classes are new, so no cache of JAX's is shared."""
+"""Imports a copy of a type with a fault in it. Its classes are new, so JAX shares no cache.
 
+Overrides are written into the copy's source, not patched in afterwards. That way a subject
+declared in the same file gets them, and so does a failure's script, which is made from source.
+"""
+
+import ast
 import importlib
 import re
 import sys
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
 
+from .declaring import QARRAY
+
 ROOT = Path(__file__).parents[2]
-PACKAGES = {"hitypes": "impl/hitypes", "properties": "properties", "oddtypes": "tests/oddtypes"}
+PACKAGES = {
+    "hitypes": "impl/hitypes",
+    "properties": "properties",
+    "tests.faults": "tests/faults",
+    "tests.oddtypes": "tests/oddtypes",
+}
 
-
-@dataclass(frozen=True)
-class Fault:
-    name: str
-    law: str  # with the op, if only one shows it
-    file: str
-    old: str
-    new: str
-    subject: str = "properties.subjects:QARRAY"
-
-
-def _squeezed(text):
-    """A pattern for `text` that doesn't mind how the formatter broke its lines."""
-    return r",?\s*".join(map(re.escape, re.findall(r"\w+|\S", text)))
+# Each keeps the name of what it replaces: jaxprs print a kernel's, and blame reads a hook's.
+METHOD = """
+_right_{name} = getattr({owner}, {name!r}, None)
+def {name}(*args, **kwargs):
+    return _wrong_{name}(_right_{name}, *args, **kwargs)
+{owner}.{name} = {name}
+"""
+FUNCTION = """
+_right_{name} = getattr({name}, "__wrapped__", {name})
+{decorators}
+def {name}(*args, **kwargs):
+    return _wrong_{name}(_right_{name}, *args, **kwargs)
+"""
 
 
 def seeded(fault, folder):
-    """The fault's subject, from a copy of the sources in `folder`."""
+    """The fault's subject, from a copy of the sources in `folder`. For None, a right QArray."""
+    module, name = (fault.target if fault else QARRAY).subject.split(":")
+    return getattr(_imported(module, fault, folder), name)
+
+
+def given_test(name, fault, folder):
+    """One of the `@given` tests of QArray's invariants, on a copy with the fault."""
+    return getattr(_imported("properties.test_invariants", fault, folder), name)
+
+
+def _imported(module, fault, folder):
     suffix = f"_{uuid.uuid4().hex[:8]}"
-    edited = 0
+
+    def renamed(dotted):
+        package, dot, rest = dotted.partition(".")
+        return package + suffix + dot + rest
+
     for package, source in PACKAGES.items():
         files = (ROOT / source).rglob("*.*")
         for path in (path for path in files if path.suffix in (".py", ".toml", ".json")):
-            text, relative = path.read_text(), path.relative_to(ROOT / source)
-            if f"{package}/{relative.as_posix()}" == fault.file:
-                text, edited = re.subn(_squeezed(fault.old), lambda _: fault.new, text)
-            copy = folder / (package + suffix) / relative
+            copy = folder.joinpath(*renamed(package).split("."), path.relative_to(ROOT / source))
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_text(re.sub(r"\bhitypes\b", "hitypes" + suffix, text))
-    assert edited == 1, f"{fault.old!r} occurs {edited} times in {fault.file}"
+            copy.write_text(re.sub(r"\bhitypes\b", renamed("hitypes"), path.read_text()))
     (folder / "golden_jaxprs").symlink_to(ROOT / "golden_jaxprs")
-    module, name = fault.subject.split(":")
-    package, dot, rest = module.partition(".")
+    # Empty, so that a copy imports only the file of faults that it needs.
+    (folder / renamed("tests") / "faults" / "__init__.py").write_text("")
+    (folder / renamed("tests") / "__init__.py").write_text("")
+    if fault:
+        path = folder.joinpath(*renamed(fault.target.module).split(".")).with_suffix(".py")
+        text = path.read_text()
+        for place, override in fault.overrides.items():
+            text = _overridden(text, place, renamed(override.__module__), override.__name__)
+        path.write_text(text)
     sys.path.insert(0, str(folder))
     try:
-        if package == "properties":  # the suites add laws of their own
-            for suite in sorted((ROOT / package).glob("test_*.py")):
-                importlib.import_module(f"{package}{suffix}.{suite.stem}")
-        return getattr(importlib.import_module(package + suffix + dot + rest), name)
+        if module == "properties.subjects":  # the suites add laws of their own
+            for suite in sorted((ROOT / "properties").glob("test_*.py")):
+                importlib.import_module(renamed(f"properties.{suite.stem}"))
+        return importlib.import_module(renamed(module))
     finally:
         sys.path.remove(str(folder))
+
+
+def _overridden(text, place, module, override):
+    """A module's source, in which `place` is redefined straight after its definition."""
+    owner, _, name = place.rpartition(".")
+    definitions = {bound: node for node in ast.parse(text).body for bound in _binds(node)}
+    if (node := definitions.get(owner or name)) is None:
+        raise LookupError(f"{override} overrides {place}, which its type no longer has")
+    if owner:
+        assert name not in definitions, f"the override of {place} would hide the module's {name}"
+        lines = METHOD.format(owner=owner, name=name)
+    else:
+        decorators = [f"@{ast.unparse(x)}" for x in getattr(node, "decorator_list", [])]
+        lines = FUNCTION.format(name=name, decorators="\n".join(decorators))
+    source = text.splitlines()
+    source.insert(node.end_lineno, lines)
+    # Last, because the override's own module imports from this one.
+    return "\n".join([*source, f"from {module} import {override} as _wrong_{name}\n"])
+
+
+def _binds(node):
+    if isinstance(node, ast.ImportFrom):
+        return [alias.asname or alias.name for alias in node.names]
+    return [node.name] if isinstance(node, ast.ClassDef | ast.FunctionDef) else []
