@@ -6,13 +6,13 @@ import pytest
 import hilaws
 from hilaws.execute.cache import BUCKETS, CHECKSUM_BYTES, ProgramCache, cache_dir
 
-from .faults import FAULTS, Fault, seeded
+from .faults import FAULTS, seeded
 
 
 def test_an_edited_expand_fails_with_the_cache_warm(tmp_path, monkeypatch):
     monkeypatch.setenv("HILAWS_CACHE_DIR", str(tmp_path / "cache"))
     wrong = next(fault for fault in FAULTS if fault.name == "rounds_down")
-    right = Fault("unchanged", wrong.law, wrong.file, wrong.old, wrong.old)
+    right = None  # no fault
 
     def passes(fault, folder):
         subject = seeded(fault, tmp_path / folder)

@@ -90,14 +90,14 @@ def test_only_the_quick_profile_leaves_out_the_pairs_and_only_unasked(tmp_path):
 def test_a_crash_of_hilaws_s_own_in_a_worker_is_no_verdict(tmp_path):
     subject = declare(tmp_path)
     with (tmp_path / "mine.py").open("a") as file:
-        file.write("import hilaws.planning\nhilaws.planning.EFFORTS = None\n")
+        file.write("import hilaws.generate.planning\nhilaws.generate.planning.EFFORTS = None\n")
     done = hilaws(tmp_path, "check", subject, *MODEL)
     assert (done.returncode, done.stderr.count("hilaws's own fault")) == (2, 1)
     assert "planning.py" in done.stderr
 
 
 def test_a_crash_of_hilaws_s_own_in_a_command_is_no_verdict(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("hilaws.merging.merge", None)
+    monkeypatch.setattr("hilaws.upgrade.merging.merge", None)
     assert commands.in_this_process(tmp_path, "merge", "report.json") == 2
     said = capsys.readouterr().err
     assert "hilaws's own fault" in said and "Traceback" in said

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import is_hypothesis_test
 
 import hilaws
-from hilaws import loading
-from hilaws.registry import generic_laws, selects
+from hilaws.declare.law import CheckId
+from hilaws.run import loading
+from hilaws.run.catalogue import GENERIC_LAWS
 from properties import test_invariants
 
 from . import oddtypes
@@ -65,9 +66,13 @@ def test_a_saved_program_is_right_without_its_fault(fault):
 
 
 def test_every_law_catches_a_fault():
-    laws = generic_laws() + [law for subject in loading.bundled() for law in subject.laws]
+    laws = GENERIC_LAWS + [law for subject in loading.bundled() for law in subject.laws]
     named = [fault.law.partition("/")[0] for fault in FOR_LAWS]
-    assert [law.name for law in laws if not any(selects(n, f"_/{law.name}/_") for n in named)] == []
+    assert [
+        law.name
+        for law in laws
+        if not any(CheckId.parse(f"_/{law.name}/_").matches(n) for n in named)
+    ] == []
 
 
 def test_every_given_test_catches_a_fault():

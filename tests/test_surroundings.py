@@ -8,12 +8,12 @@ import jax
 import pytest
 
 import hilaws
-from hilaws.programs.specs import Node, Spec
 from properties.meshes import on_grid
 from properties.subjects import CONTROL, QARRAY
 
 from . import commands
 from .commands import declare
+from .programs import case_of
 
 ACCELERATOR = """
 import pathlib
@@ -99,8 +99,7 @@ def test_a_setting_of_jax_s_changes_no_verdict_and_is_put_back(setting, law):
 
 
 def program(size):
-    node = Node("scale_rows", (("m", size), ("n", size)))
-    return Spec((("jit", "through"),), (node,)).to_variant()
+    return case_of(hilaws.CONTROL, "scale_rows", {"scale_rows": {"m": size, "n": size}})["variant"]
 
 
 @pytest.mark.parametrize(

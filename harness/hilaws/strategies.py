@@ -2,32 +2,32 @@
 
 Each new signature costs a compilation, so shapes and static parameters come from a short list.
 Every element is drawn, and shrinks towards zero. All draws are made of booleans, for the reason
-that `draws` gives.
+that `generate.draws` gives.
 """
 
-import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import strategies as st
 
-from hilaws.calls import Call
-from hilaws.draws import Draw, below
+from hilaws._jax import x64_if
+from hilaws.arrays import Stack, Value
+from hilaws.declare.operands import Dense, Hi, Static
+from hilaws.declare.resolving import resolve
+from hilaws.declare.subject import Op, Subject
 from hilaws.errors import SetupError
-from hilaws.operands import Dense, Hi, Static
-from hilaws.outline import outline
-from hilaws.planning import Row, sizes_for
-from hilaws.subject import Op, Subject
-from hilaws.values import Stack, finish
+from hilaws.execute.calls import Call
+from hilaws.generate.draws import Draw, below
+from hilaws.generate.planning import Row, choices_for, sizes_for
+from hilaws.generate.values import integers_of
 
 __all__ = ["Operands", "operands", "values"]
 
 # The rank of `...` and the kind of shape, in the order in which they shrink.
 _SHAPES = ((0, "ones"), (0, "distinct"), (1, "square"), (1, "distinct"), (2, "distinct"))
 _SIZES = Draw(distinct=(4, 3, 2, 5, 6, 7), side=2, large=9, edges=())
-_MAX_COMBINATIONS = 4096
 _IRRATIONAL = (math.sqrt(5) - 1) / 2  # its multiples fill a mantissa from a few drawn bits
 _BIT = st.booleans()
 
@@ -35,8 +35,8 @@ _BIT = st.booleans()
 class Operands(NamedTuple):
     """One valid call of an op's function: `fn(*args, **kwargs)`."""
 
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[Value, ...]
+    kwargs: dict[str, Value]
 
 
 def operands(subject: Subject, op: str, *, edges: bool = True) -> st.SearchStrategy[Operands]:
@@ -47,12 +47,12 @@ def operands(subject: Subject, op: str, *, edges: bool = True) -> st.SearchStrat
     return _operands(_signatures(subject, declared[op]), edges)
 
 
-def values(subject: Subject, *, edges: bool = True) -> st.SearchStrategy[Any]:
+def values(subject: Subject, *, edges: bool = True) -> st.SearchStrategy[Value]:
     """Hi values: what the subject's `make` returns for valid operands."""
     make = subject.maker(Hi())
 
-    def made(drawn: Operands) -> Any:
-        with outline(subject, make, 0).dtypes_enabled():
+    def made(drawn: Operands) -> Value:
+        with x64_if(resolve(subject, make, 0).x64):
             return make.fn(*drawn.args, **drawn.kwargs)
 
     return _operands(_signatures(subject, make), edges).map(made)
@@ -61,34 +61,29 @@ def values(subject: Subject, *, edges: bool = True) -> st.SearchStrategy[Any]:
 def _signatures(subject: Subject, op: Op) -> list[Call]:
     """A valid call for each kind of shape, and for each choice of each static parameter."""
     found: dict[str, Call] = {}
-    unseen = {(i, c) for i, s in enumerate(outline(subject, op, 0).statics) for c in _choices(s)}
+    seen: set[tuple[int, int]] = set()
     for rank, shape in _SHAPES:
-        form, first = outline(subject, op, rank), True
-        combinations = itertools.product(*map(_choices, form.statics))
-        for choices in itertools.islice(combinations, _MAX_COMBINATIONS):
+        resolved, first = resolve(subject, op, rank), True
+        for choices in choices_for(resolved):
             # Axes of size 1 hide too much to be the only ones that a choice meets.
-            new = set() if shape == "ones" else unseen & set(enumerate(choices))
-            row = Row(form, {}, True, choices, shape)
-            if (first or new) and (sizes := sizes_for(row, _SIZES)) is not None:
-                found[repr((sizes, choices))] = Call(form, sizes, choices)
-                first, unseen = False, unseen - new
+            new = set() if shape == "ones" else set(enumerate(choices)) - seen
+            sizes = sizes_for(Row(resolved, choices, shape), _SIZES) if first or new else None
+            if sizes is not None:
+                found[repr((sizes, choices))] = Call(resolved, sizes, choices)
+                first, seen = False, seen | new
     if not found:
         raise SetupError(f"found no valid shapes for {op.name}: check its patterns and where=")
     return list(found.values())
-
-
-def _choices(static: Static) -> range:
-    return range(len(static.choices))
 
 
 @st.composite
 def _operands(draw: st.DrawFn, calls: list[Call], edges: bool) -> Operands:
     call = calls[draw(below(len(calls)))]
     arrays = [_array(draw, spec, shape, edges) for spec, shape in zip(call.bounded(), call.shapes)]
-    with call.outline.dtypes_enabled():
+    with x64_if(call.op.x64):
         built = iter(call.operands(arrays))
-    op = call.outline.op
-    chosen = {static: static.choices[i] for static, i in zip(call.outline.statics, call.choices)}
+    op = call.op.declared
+    chosen = {static: static.choices[i] for static, i in zip(call.op.statics, call.choices)}
     args = tuple(chosen[x] if isinstance(x, Static) else next(built) for x in op.operands)
     return Operands(args, {name: chosen[static] for name, static in op.statics.items()})
 
@@ -108,16 +103,9 @@ def _array(draw: st.DrawFn, spec: Dense, shape: tuple[int, ...], edges: bool) ->
 
 
 def _integer(draw: st.DrawFn, spec: Dense) -> int:
-    """Any within the bounds. A missing bound is near the other one or zero, as for the laws."""
     if spec.dtype == bool:
         return draw(_BIT)
-    info = jnp.iinfo(spec.dtype)
-    high = max(int(spec.low or 0), 0) + 9 if spec.high is None else int(spec.high)
-    if spec.low is not None:
-        low = int(spec.low)
-    else:
-        low = 0 if spec.high is not None and high > 0 else min(high, 0) - 8
-    valid = range(max(low, info.min), min(high, info.max + 1))
+    valid = integers_of(spec)
     simplest = min(max(0, valid[0]), valid[-1])
     count = valid.stop - valid.start
     return valid[(simplest - valid.start + draw(below(count))) % count]

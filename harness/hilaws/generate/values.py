@@ -110,6 +110,16 @@ def _changed(change: Change, x: Stack, spec: Dense, rng: Rng) -> Stack:
     return np.clip(change(x, rng), low, np.inf if spec.high is None else float(spec.high))
 
 
+def integers_of(spec: Dense) -> range:
+    """The values of an integer array. A missing bound is near the other one, or near zero."""
+    low, high, info = spec.low, spec.high, jnp.iinfo(spec.dtype)
+    if low is None:
+        low = 0 if high is not None and int(high) > 0 else int(high or 0) - 8
+    start = max(int(low), info.min)
+    stop = min(max(start, 0) + 9 if high is None else int(high), info.max + 1)
+    return range(start, max(stop, start + 1))
+
+
 def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
     if isinstance(spec, Example):  # a common factor keeps order, signs and symmetry
         factors = rng.uniform(
@@ -121,11 +131,8 @@ def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
     if spec.dtype == bool:
         return rng.random(shape) < 0.5
     if not is_inexact(spec):
-        info = jnp.iinfo(spec.dtype)
-        floor = max(info.min, (0 if high is None else high) - 8)
-        low = (0 if high is not None and high > 0 else floor) if low is None else low
-        high = min(max(low, 0) + 9 if high is None else high, info.max + 1)
-        return rng.integers(int(low), max(int(high), int(low) + 1), shape)
+        valid = integers_of(spec)
+        return rng.integers(valid.start, valid.stop, shape)
     x = normal(shape, spec.dtype, rng)
     if low is None and high is None:
         return x
