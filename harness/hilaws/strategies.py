@@ -8,6 +8,7 @@ that `generate.draws` gives.
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import strategies as st
@@ -21,7 +22,7 @@ from hilaws.errors import SetupError
 from hilaws.execute.calls import Call
 from hilaws.generate.draws import Draw, below
 from hilaws.generate.planning import Row, choices_for, sizes_for
-from hilaws.generate.values import integers_of
+from hilaws.generate.values import finish, integers_of
 
 __all__ = ["Operands", "operands", "values"]
 
@@ -81,7 +82,7 @@ def _operands(draw: st.DrawFn, calls: list[Call], edges: bool) -> Operands:
     call = calls[draw(below(len(calls)))]
     arrays = [_array(draw, spec, shape, edges) for spec, shape in zip(call.bounded(), call.shapes)]
     with x64_if(call.op.x64):
-        built = iter(call.operands(arrays))
+        built = iter(call.operands(jax.device_put(arrays)))
     op = call.op.declared
     chosen = {static: static.choices[i] for static, i in zip(call.op.statics, call.choices)}
     args = tuple(chosen[x] if isinstance(x, Static) else next(built) for x in op.operands)

@@ -27,6 +27,9 @@ class Call:
     sizes: shapes.Sizes
     choices: Choices
 
+    def __repr__(self) -> str:
+        return f"{self.op.declared.name} with sizes {self.sizes} and choices {self.choices}"
+
     def operands(self, arrays: Arrays) -> list[Value]:
         return [build(*arrays[span]) for build, span in self.builders]
 
