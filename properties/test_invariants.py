@@ -25,8 +25,13 @@ repeatable = settings(
     report_multiple_bugs=False,
 )
 
-ARRAYS = strategies.operands(QARRAY, "quantize").map(lambda drawn: drawn.args[0])
-ORDINARY = strategies.operands(QARRAY, "quantize", edges=False).map(lambda drawn: drawn.args[0])
+
+def first_array(drawn):
+    return np.asarray(drawn.args[0])
+
+
+ARRAYS = strategies.operands(QARRAY, "quantize").map(first_array)
+ORDINARY = strategies.operands(QARRAY, "quantize", edges=False).map(first_array)
 FACTORS = strategies.operands(QARRAY, "matmul_q", edges=False).map(
     lambda drawn: (near_one(drawn.args[0]), near_one(dequantize(drawn.args[1])))
 )

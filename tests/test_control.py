@@ -23,3 +23,9 @@ def test_any_check_of_the_default_profile_is_green(names, data, style, dtype):
     name = data.draw(st.sampled_from([name for name in names if name in applying]))
     found = report(subject, name, profile="ci")
     assert (found.failures, unlisted(found)) == ([], [])
+
+
+def test_plain_arrays_are_right_in_the_control_s_place():
+    laws = "matches_the_model", "*finite_differences", "each_transformation/*-closure-eager"
+    found = report(control(None), *laws)
+    assert (found.failures, unlisted(found), found.counts["passed"] > 20) == ([], [], True)

@@ -66,9 +66,9 @@ def test_pytest_opens_no_accelerator_for_laws_alone(folder):
 
 def test_workers_open_no_accelerator_without_the_command_line(folder):
     code = (
-        "from hilaws import jobs, workers\n"
-        "job = jobs.Job(['mine.py:SUBJECT'], ['matches_the_model/box'])\n"
-        "assert workers.run(job, 1, 60, print)[0].ok"
+        "from hilaws.run import options, workers\n"
+        "asked = {'subjects': ('mine.py:SUBJECT',), 'laws': ('matches_the_model/box',)}\n"
+        "assert workers.run(options.Options(**asked, workers=1), print)[0].ok"
     )
     variables = {"PYTHONPATH": str(folder), "JAX_PLATFORMS": "fake,cpu", "JAX_DISABLE_JIT": "1"}
     done = commands.run(folder, sys.executable, "-c", code, **variables)

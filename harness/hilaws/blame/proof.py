@@ -100,8 +100,7 @@ def _differentiates_a_closure(trial: BaseTrial) -> bool:
 
 def impossible(check: Check, found: Outcome) -> str | None:
     """Why a generated program makes no sense even without hi values, if it doesn't."""
-    if found.place and isinstance(check, ProgramCheck):
-        plain = next(_on(check, found, [None]))
-        if plain.place and not plain.place.in_harness:
-            return "JAX can't run this program on plain arrays either"
+    plain = _on(check, found, [None]) if found.place and isinstance(check, ProgramCheck) else ()
+    if any(other.place and not other.place.in_harness for other in plain):
+        return "JAX can't run this program on plain arrays either"
     return None

@@ -32,10 +32,10 @@ from hilaws.programs.specs import Spec
 @lru_cache(maxsize=64)
 def control(style: Style | None, dtype: DTypeLike = "float32") -> Subject:
     """The control in this style, or with none, a subject whose values are plain arrays."""
-    make: Function = jnp.asarray
-    view: Function = jnp.array
-    if style:
-        make, view = box if style == Style() else partial(box, style=style), unbox
+    make: Function = partial(box, style=style) if style else lambda x: x
+    view: Function = unbox if style else lambda x: x
+    if style == Style():
+        make = box  # which users' own declarations name
 
     def scale_rows(value: Value, factors: jax.Array) -> Value:
         return make(view(value) * factors[:, None])

@@ -46,7 +46,7 @@ class Call:
     def values(self, arrays: Arrays) -> tuple[list[Value], Pytree]:
         """The hi operands and the result."""
         operands = self.operands(arrays)
-        return [x for x in operands if is_hi(x)], self.apply(*operands)
+        return [operands[i] for i in self.made], self.apply(*operands)
 
     def observed(self, arrays: Arrays) -> Pytree:
         """What a model needs: the views of the hi operands, and of the result."""
@@ -54,20 +54,22 @@ class Call:
 
     def operand_views(self, arrays: Arrays) -> list[Pytree]:
         """The first half of `observed`. Most ops have it in common with their maker."""
-        return self.view([x for x in self.operands(arrays) if is_hi(x)])
+        operands = self.operands(arrays)
+        return self.view([operands[i] for i in self.made])
 
     def enter(self, arrays: Arrays) -> list[Value]:
         """The first half of `plain`, cut where there are hi values."""
         operands = self.operands(arrays)
-        return operands if self.takes_hi else [self.apply(*operands)]
+        return operands if self.made else [self.apply(*operands)]
 
     def leave(self, state: Sequence[Value]) -> list[jax.Array]:
         """The second half of `plain`."""
-        return self.viewed(*state) if self.takes_hi else jax.tree.leaves(self.view(state))
+        return self.viewed(*state) if self.made else jax.tree.leaves(self.view(state))
 
     @property
-    def takes_hi(self) -> bool:
-        return self.op.takes_hi
+    def made(self) -> list[int]:
+        """Which of the operands come from a maker."""
+        return [i for i, operand in enumerate(self.op.operands) if operand.maker]
 
     @property
     def view_one(self) -> Function:
@@ -160,7 +162,7 @@ class Call:
         return self.views[1]
 
     def view_of_operand(self, operand: int) -> Pytree:
-        return self.views[0][sum(bool(x.maker) for x in self.op.operands[:operand])]
+        return self.views[0][self.made.index(operand)]
 
     @property
     def result_leaves(self) -> list[ShapedArray]:

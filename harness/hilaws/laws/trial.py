@@ -295,8 +295,9 @@ class Trial(BaseTrial):
     @property
     def graph_model(self) -> GraphModel:
         def operands(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
-            takes_hi = self.call.takes_hi
-            return self._run_shared(self.call.operand_views, samples) if takes_hi else [], [None]
+            return self._run_shared(self.call.operand_views, samples) if self.call.made else [], [
+                None
+            ]
 
         return GraphModel(self.graph, operands, self.wrt, slopes_only=True)
 
