@@ -12,7 +12,7 @@ import tempfile
 
 from measuring import PYTHON, ROOT, measure
 
-from hilaws.generate.profiles import PROFILES, Profile
+from hilaws.generate.cases import PROFILES, Profile
 from hilaws.run.options import Options
 
 CHECKS = {

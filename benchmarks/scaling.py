@@ -9,7 +9,7 @@ import tempfile
 from measuring import HILAWS, PYTHON, measure
 
 from hilaws.declare.law import FAMILIES
-from hilaws.generate.profiles import Profile
+from hilaws.generate.cases import Profile
 from hilaws.run.options import Options
 
 # Each op has a constant of its own, so no two share a program.

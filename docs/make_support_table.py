@@ -17,7 +17,7 @@ which has the documented hooks and no others. ✓ runs and gives the right answe
 · marks a program that plain arrays can't run either.
 A type with `.shape`, `.ndim`, `.dtype`, `.mat` and `.sharding` gets past some ✗, and one with
 hi tangents or residuals meets more.
-[The ledger](../harness/hilaws/limits/ledger.toml) has every cause, with a case.
+[The ledger](../harness/hilaws/blame/limits/ledger.toml) has every cause, with a case.
 """
 MARKS = {"passed": "✓", "known": "✗", "failed": "✗"}
 

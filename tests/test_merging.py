@@ -6,7 +6,7 @@ import pytest
 
 from hilaws.errors import SetupError
 from hilaws.report.results import Report
-from hilaws.storage import serializing
+from hilaws.storage import files
 from hilaws.upgrade import merging
 from hilaws.upgrade.reports import Comparison, Side
 
@@ -25,7 +25,7 @@ def comparison(op, **fields):
 def merged(folder, *shards):
     paths = [folder / f"{i}.json" for i in range(len(shards))]
     for path, shard in zip(paths, shards):
-        path.write_text(serializing.to_json(shard))
+        path.write_text(files.to_json(shard))
     return merging.merge(paths)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from hilaws import Dense, Hi, Op, SetupError, Static
 from hilaws.control import box, unbox
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
 from hilaws.run.catalogue import checks
 from properties.subjects import QARRAY
 

@@ -13,7 +13,9 @@ from hitypes.qarray import matmul_q
 from properties.subjects import QARRAY, TUP
 
 from .faults import FAULTS, seeded
+from .oddtypes import QUANTITY
 from .programs import case_of, replayed
+from .verdicts import report
 
 SIZES = {
     "matmul_q": {"m": 3, "k": 3, "n": 3},
@@ -89,3 +91,8 @@ def test_the_search_keeps_out_of_a_dead_end_however_it_is_wrapped():
     dead_end = DeadEnd(spec("vmap(scan(matmul_q))").stack, None, "")
     assert dead_end.blocks(spec("grad(vmap(jit(scan(dequantize))))"), False)
     assert not dead_end.blocks(spec("scan(vmap(matmul_q))"), False)
+
+
+def test_an_op_with_its_own_collectives_is_not_given_an_example_on_each_device():
+    found = report(QUANTITY, "each_transformation/shard_map_varying-inside-jitted")
+    assert (found.counts, found.results[0].signatures) == ({"passed": 1}, 3)  # of four ops

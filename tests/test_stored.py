@@ -9,7 +9,7 @@ import pytest
 import hilaws
 from hilaws.laws import goldens
 from hilaws.run import loading
-from hilaws.storage import serializing
+from hilaws.storage import files
 from hilaws.upgrade import merging
 
 from .commands import declare
@@ -28,7 +28,7 @@ def holds(new, old):
 
 @pytest.mark.parametrize("name", ["report.json", "comparison.json"])
 def test_a_report(name):
-    opened = serializing.to_json(merging.load(FORMAT_1 / name))
+    opened = files.to_json(merging.load(FORMAT_1 / name))
     assert holds(json.loads(opened), json.loads((FORMAT_1 / name).read_text()))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hilaws.blame.failures import Failure
-from hilaws.storage import serializing
+from hilaws.storage import files
 from hilaws.upgrade import credentials
 
 from . import commands, indexes
@@ -37,7 +37,7 @@ def test_every_format_is_redacted(tmp_path):
     old = run(tmp_path, "1", result({"a": True}))
     comparison = compared(old, run(tmp_path, "2", result({"a": False}, "failed", failure=failure)))
     sides = [replace(side, packages=[f"a @ {u}"]) for side, u in zip(comparison.sides, URLS)]
-    (tmp_path / "in").write_text(serializing.to_json(replace(comparison, sides=sides)))
+    (tmp_path / "in").write_text(files.to_json(replace(comparison, sides=sides)))
     formats = "json", "markdown", "html"
     done = commands.hilaws(tmp_path, "merge", "in", *(f"--{name}={name}" for name in formats))
     for text in [done.stdout, *((tmp_path / name).read_text() for name in formats)]:

@@ -14,7 +14,7 @@ from hilaws.errors import SetupError
 from hilaws.execute.devices import ask_for_devices, require_devices
 from hilaws.execute.graphs import forget_programs
 from hilaws.generate import cases
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
 from hilaws.report import explaining
 from hilaws.report.results import Report
 from hilaws.run import engine, loading

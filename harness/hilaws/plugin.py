@@ -1,6 +1,5 @@
 """The pytest plugin. It loads in every run, so it imports no JAX and changes nothing until used."""
 
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,19 +10,16 @@ import pytest
 
 from hilaws.blame.failures import Kind
 from hilaws.errors import SetupError
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
+from hilaws.processes import ERROR, RESULT
 from hilaws.report import explaining, stale
-from hilaws.report.explaining import explain
 from hilaws.report.results import Result
 from hilaws.run import crashes
-from hilaws.run.messages import CHECK, ERROR, RESULT
 from hilaws.run.options import Options
 from hilaws.storage import files
 
 if TYPE_CHECKING:
     from hilaws.run.tasks import Task
-
-_CHECK_IN_NODE_ID = re.compile(r"\[([^/]+/\w+\.\w+/[^/]+)\]$")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -74,14 +70,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     if "hilaws.api" not in sys.modules and "hilaws.run.worker_items" not in sys.modules:
         return
-    from hilaws.execute import devices  # noqa: PLC0415  (these import JAX)
-    from hilaws.run.tasks import Task  # noqa: PLC0415
+    from hilaws.execute import devices  # noqa: PLC0415  (this imports JAX)
 
     ours = [item for item in session.items if item.get_closest_marker("hilaws")]
-    for item in ours:
-        task = item.callspec.params["hilaws_task"] if isinstance(item, pytest.Function) else None
-        if isinstance(task, Task):  # and not pytest's stand-in for an empty list
-            item.user_properties.append((CHECK, task.id))
     devices.give_way_to_xla_flags()  # which a later test module may have set
     if ours and ours == session.items and not session.config.option.collectonly:
         devices.dedicate()
@@ -111,7 +102,7 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
             return
         sent.append((RESULT, msgspec.json.encode(result).decode()))
         if result.broken:
-            pytest.fail(explain(result), pytrace=False)
+            pytest.fail(explaining.explain(result), pytrace=False)
         if result.status == "known":
             pytest.xfail(result.known[0].ledger)
         if result.status == "undeclared":
@@ -120,24 +111,12 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
     return run
 
 
-def check_of(report: pytest.TestReport) -> str | None:
-    """The id of the check that an item runs, if it runs one."""
-    if sent := dict(report.user_properties).get(CHECK):
-        return str(sent)
-    if report.when in ("setup", "call", "teardown"):
-        return None
-    # xdist makes the report of a crashed worker from the node's id alone.
-    found = _CHECK_IN_NODE_ID.search(report.nodeid)
-    return found[1] if found else None
-
-
 class Summary:
     """Collects the results, and fails a run whose laws checked nothing."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.option, self.options = config.option, _options(config)
-        self.checks: dict[str, str] = {}  # by node id, as are the results
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, Result] = {}  # by node id
         self.whole = True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -148,17 +127,12 @@ class Summary:
         self.whole = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        check = self.checks.get(report.nodeid) or check_of(report)
-        if check is None:
-            return
-        self.checks[report.nodeid] = check
-        text = dict(report.user_properties).get(RESULT)
-        if text and report.when == "call":
-            self.results[report.nodeid] = msgspec.json.decode(str(text), type=Result)
-        elif report.failed and report.when != "teardown":
-            self.results[report.nodeid] = crashes.broken(
-                check, Kind.CRASH.value, report.longreprtext
-            )
+        sent = dict(report.user_properties)
+        if RESULT in sent and report.when == "call":
+            self.results[report.nodeid] = msgspec.json.decode(str(sent[RESULT]), type=Result)
+        elif report.failed and report.when != "teardown" and (check := crashes.check_of(report)):
+            problem = report.longreprtext
+            self.results[report.nodeid] = crashes.broken(check, Kind.CRASH.value, problem)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)

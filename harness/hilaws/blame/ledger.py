@@ -14,7 +14,7 @@ from hilaws.blame.failures import Failure
 from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
 from hilaws.generate import cases
-from hilaws.storage import files, serializing
+from hilaws.storage import files
 
 FORMAT = 1
 
@@ -53,13 +53,13 @@ def _listed(names: str | list[str]) -> list[str]:
 
 
 def load(path: Path) -> list[Entry]:
-    data = serializing.versioned(files.read_toml(path), FORMAT, path)
+    data = files.versioned(files.read_toml(path), FORMAT, path)
     if data.keys() - {"known"} or not isinstance(data.get("known", []), list):
         raise SetupError(f"{path}: a ledger has 'format' and [[known]] tables, and nothing else")
     entries = []
     for number, table in enumerate(data.get("known", []), 1):
         where = f"{path}: entry {number}"
-        entry = serializing.parse(Entry, table, where)
+        entry = files.parse(Entry, table, where)
         try:
             SpecifierSet(entry.jax)
             re.compile(entry.message), re.compile(entry.program)

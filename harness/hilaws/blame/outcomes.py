@@ -33,7 +33,8 @@ class Outcome:
 
 
 def outcome_of(check: Check, case: Case, accept: bool = False, only_lower: bool = False) -> Outcome:
-    trial = replace(check.trial(case), accept=accept, only_lower=only_lower)
+    trial = check.trial(case)
+    trial.accept, trial.only_lower = accept, only_lower
     try:
         with x64_if(trial.graph.x64):
             if isinstance(trial, Trial) and trial.wrt and not floats(trial.call.result_leaves):

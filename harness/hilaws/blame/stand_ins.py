@@ -25,8 +25,7 @@ from hilaws.generate.cases import Case
 from hilaws.laws.checks import Check, OpCheck
 from hilaws.laws.trial import BaseTrial
 from hilaws.programs.checks import ProgramCheck
-from hilaws.programs.nodes import single_nodes
-from hilaws.programs.specs import Spec
+from hilaws.programs.specs import Spec, single_nodes
 
 
 @lru_cache(maxsize=64)

@@ -25,7 +25,6 @@ _HOOKS = {
 }
 FEATURE_OF_HOOK = {hook: feature for feature, hooks in _HOOKS.items() for hook in hooks.split()}
 _SITE = Path(jax.__file__).parents[1]
-_HARNESS = Path(__file__).parents[1]
 _BASE_CLASSES = "jax/_src/hijax.py"
 _BENEATH = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
 _JUDGING = {"comparing", "conditioning", "differences", "precision", "sampling", "trends", "values"}
@@ -43,54 +42,16 @@ class Place:
     in_judging: bool = False  # by a part of it that sees only arrays, and none of the type
 
 
-@dataclass(frozen=True)
 class _Frame:
-    frame: FrameType
-    number: int
-
-    @property
-    def name(self) -> str:
-        return self.frame.f_code.co_name
-
-    @property
-    def module(self) -> list[str]:
-        return str(self.frame.f_globals.get("__name__", "")).split(".")
-
-    @property
-    def path(self) -> Path:
-        return Path(self.frame.f_code.co_filename)
-
-    @property
-    def file(self) -> str:
-        path = self.path
-        return path.relative_to(_SITE).as_posix() if path.is_relative_to(_SITE) else str(path)
-
-    @property
-    def is_jax(self) -> bool:
-        return self.file.startswith(("jax/", "jaxlib/"))
-
-    @property
-    def is_harness(self) -> bool:
-        return self.path.is_relative_to(_HARNESS) and not self.path.is_relative_to(
-            _HARNESS / "bundled"
-        )
-
-    @property
-    def is_foreign(self) -> bool:
-        """Whether this is code of the type or its declaration, as far as a name can tell."""
-        return not (self.is_jax or self.is_harness or self.module[0] in _BENEATH)
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number} in {self.name}"
-
-
-def _primitive(frames: list[_Frame]) -> str:
-    for one in reversed(frames):
-        for name in ("self", "_prim"):
-            value = one.frame.f_locals.get(name)
-            if is_own_primitive(value):
-                return type(value).__name__
-    return ""
+    def __init__(self, frame: FrameType, number: int) -> None:
+        path, self.name = Path(frame.f_code.co_filename), frame.f_code.co_name
+        self.file = path.relative_to(_SITE).as_posix() if path.is_relative_to(_SITE) else str(path)
+        self.line = f"{self.file}:{number} in {self.name}"
+        self.package, *self.module = str(frame.f_globals.get("__name__", "")).split(".")
+        self.primitives = [frame.f_locals.get(name) for name in ("self", "_prim")]
+        self.is_jax, self.is_harness = self.package in ("jax", "jaxlib"), self.package == "hilaws"
+        # Code of the type or its declaration, as far as a name can tell.
+        self.is_foreign = not (self.is_jax or self.is_harness or self.package in _BENEATH)
 
 
 def is_own_primitive(value: object) -> bool:
@@ -104,16 +65,17 @@ def place_of(error: BaseException) -> Place:
     # A missing attribute is raised by whoever asked for it.
     frames = [frame for frame in frames if frame.name != "__getattr__"]
     last = frames[-1]
-    author = next(frame for frame in reversed(frames) if frame.module[0] not in _BENEATH)
+    author = next(frame for frame in reversed(frames) if frame.package not in _BENEATH)
+    at_work = (x for frame in reversed(frames) for x in frame.primitives)
     place = Place(
-        str(last),
-        primitive=_primitive(frames),
-        origin=next((str(frame) for frame in reversed(frames) if frame.is_foreign), ""),
+        last.line,
+        primitive=next((type(x).__name__ for x in at_work if is_own_primitive(x)), ""),
+        origin=next((frame.line for frame in reversed(frames) if frame.is_foreign), ""),
         in_harness=last.is_harness,
         in_judging=author.is_harness and author.module[-1] in _JUDGING,
     )
     for caller, frame in reversed(list(pairwise(frames))):
         missing = frame.file == _BASE_CLASSES and last.name in (frame.name, "_must_override")
         if frame.name in FEATURE_OF_HOOK and caller.is_jax and (missing or not frame.is_jax):
-            return replace(place, hook=frame.name, caller=str(caller), missing=missing)
+            return replace(place, hook=frame.name, caller=caller.line, missing=missing)
     return place

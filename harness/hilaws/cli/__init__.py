@@ -9,11 +9,12 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hilaws import environment
+from hilaws import processes
 from hilaws.cli.arguments import parser
 from hilaws.errors import SetupError
 from hilaws.report import stale
 from hilaws.run import crashes, interrupts
+from hilaws.upgrade import credentials
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,14 +40,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 2
         message = crashes.own_crash(error)
     with suppress(OSError):  # the terminal may have hung up
-        print(f"hilaws: {message}", file=sys.stderr)
+        print(f"hilaws: {credentials.redacted(message)}", file=sys.stderr)
     return 2
 
 
 def _run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a reason or message can be in any script
         sys.stdout.reconfigure(errors="backslashreplace")
-    os.environ.update(environment.CPU_ONLY)  # before anything imports JAX
+    os.environ.update(processes.CPU_ONLY)  # before anything imports JAX
     module, function = args.command.split(":")
     status = int(getattr(import_module(f"hilaws.cli.{module}"), function)(args))
     print(end="", flush=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
 
 SUBJECT = (
     "module:NAME, file.py:NAME or a bundled name such as qarray; "

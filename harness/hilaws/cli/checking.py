@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hilaws.declare.law import FAMILIES
 from hilaws.errors import SetupError
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
 from hilaws.report import terminal
 from hilaws.report.results import Report
 from hilaws.run import project, workers

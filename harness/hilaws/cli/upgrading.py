@@ -2,8 +2,7 @@
 
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,26 +11,16 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from hilaws.cli import checking
 from hilaws.errors import SetupError
 from hilaws.report.results import Report
-from hilaws.storage import files, serializing
+from hilaws.storage import files
 from hilaws.upgrade import comparisons, credentials, environments, merging, rendering, uv
 from hilaws.upgrade.comparisons import Runner
 from hilaws.upgrade.reports import Comparison
 
 
-@contextmanager
-def _redacting_errors() -> Iterator[None]:
-    try:
-        yield
-    except SetupError as error:
-        raise SetupError(credentials.redacted(str(error))) from None
-
-
-@_redacting_errors()
 def upgrade(args: Namespace) -> int:
     return _compare(args, lambda runner: comparisons.upgrade(runner, args.old, args.new))
 
 
-@_redacting_errors()
 def matrix(args: Namespace) -> int:
     try:
         wanted = SpecifierSet(args.range)
@@ -40,7 +29,6 @@ def matrix(args: Namespace) -> int:
     return _compare(args, lambda runner: comparisons.matrix(runner, wanted))
 
 
-@_redacting_errors()
 def merge(args: Namespace) -> int:
     report = merging.merge(args.reports)
     if not isinstance(report, Report):
@@ -62,7 +50,7 @@ def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
 def _report(args: Namespace, comparison: Comparison) -> int:
     comparison = credentials.redacted_record(comparison)
     formats: dict[str, Callable[[Comparison], str]] = {
-        "json": serializing.to_json,
+        "json": files.to_json,
         "markdown": rendering.markdown,
         "html": rendering.html,
     }

@@ -1,13 +1,49 @@
-"""A law, and the ids of the checks that it makes."""
+"""A law, the variants that it takes for an op, and the ids of the checks that it makes."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from fnmatch import fnmatchcase
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from hilaws.declare.variants import Data, Variant, from_data
+import msgspec
+
 from hilaws.errors import SetupError
+
+Mode: TypeAlias = Literal["value", "grad", "jvp"]
+Sharded: TypeAlias = dict[str, list[str]]  # dimension: mesh axes
+Data: TypeAlias = dict[str, object]
+
+
+class Variant(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A form of a law, which a case keeps as JSON. A law with more to say has a subclass."""
+
+    mode: Mode = "value"
+    wrt: list[int] = []  # the arrays to differentiate
+    batch: int = 0  # how many axes go in front of every array
+    branches: int = 0  # if any, the arrays are followed by an index below this
+    mesh: dict[str, int] = {}
+    sharded: Sharded = {}
+
+    def pieces(self, dim: str) -> int:
+        """How many shards `dim` is cut into."""
+        return math.prod(self.mesh[axis] for axis in self.sharded.get(dim, ()))
+
+
+V = TypeVar("V", bound=Variant)
+
+
+def to_data(variant: Variant | Mapping[str, object]) -> Data:
+    return dict(msgspec.json.decode(msgspec.json.encode(variant)))
+
+
+def from_data(data: Data, kind: type[V]) -> V:
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise SetupError(f"the variant {data} doesn't fit its law: {error}") from error
+
 
 FAMILIES = (
     *("lowering", "invariants", "autodiff", "vmap"),

@@ -188,13 +188,8 @@ class Subject:
         _require(self.mapping, Mapping | None, "mapping must be a hilaws.Mapping")
         _require(self.partitioning, Partitioning | None, "partitioning must be a Partitioning")
         _require(self.tolerance, Tolerance, "tolerance must be a hilaws.Tolerance")
-        kinds: dict[str, Any] = {
-            "ops": Op,
-            "refusals": Refusal,
-            "goldens": Golden,
-            "invariants": Callable,
-        }
-        for group, kind in kinds.items():
+        kinds: list[Any] = [Op, Refusal, Golden, Callable]
+        for group, kind in zip(("ops", "refusals", "goldens", "invariants"), kinds):
             _require(getattr(self, group), list | tuple, f"{group} must be a list")
             for item in getattr(self, group):
                 _require(item, kind, f"each of the {group} must be a {kind.__name__}")

@@ -10,10 +10,10 @@ from jax.sharding import PartitionSpec
 from hilaws._jax import ShapedArray, Type, x64_if
 from hilaws.arrays import Arrays, Function, Pytree, Value
 from hilaws.declare import shapes
+from hilaws.declare.law import Sharded
 from hilaws.declare.operands import Dense, Static, asked_for
 from hilaws.declare.resolving import Choices, ResolvedOp
 from hilaws.declare.subject import Op
-from hilaws.declare.variants import Sharded
 from hilaws.errors import SetupError
 from hilaws.execute.hivalues import is_hi
 from hilaws.generate.cases import Case
@@ -34,7 +34,7 @@ class Call:
         return [build(*arrays[span]) for build, span in self.builders]
 
     def view(self, tree: Pytree) -> Pytree:
-        return jax.tree.map(lambda x: self.view_one(x) if is_hi(x) else x, tree)
+        return jax.tree.map(lambda x: self.op.subject.view(x) if is_hi(x) else x, tree)
 
     def viewed(self, *operands: Value) -> list[jax.Array]:
         """The leaves of the result's view."""
@@ -43,10 +43,14 @@ class Call:
     def plain(self, arrays: Arrays) -> list[jax.Array]:
         return self.viewed(*self.operands(arrays))
 
+    def applied(self, arrays: Arrays) -> tuple[list[Value], Pytree]:
+        operands = self.operands(arrays)
+        return operands, self.apply(*operands)
+
     def values(self, arrays: Arrays) -> tuple[list[Value], Pytree]:
         """The hi operands and the result."""
-        operands = self.operands(arrays)
-        return [operands[i] for i in self.made], self.apply(*operands)
+        operands, result = self.applied(arrays)
+        return [operands[i] for i in self.made], result
 
     def observed(self, arrays: Arrays) -> Pytree:
         """What a model needs: the views of the hi operands, and of the result."""
@@ -70,10 +74,6 @@ class Call:
     def made(self) -> list[int]:
         """Which of the operands come from a maker."""
         return [i for i, operand in enumerate(self.op.operands) if operand.maker]
-
-    @property
-    def view_one(self) -> Function:
-        return self.op.subject.view
 
     @cached_property
     def apply(self) -> Function:
@@ -172,13 +172,7 @@ class Call:
     @cached_property
     def types(self) -> tuple[list[Type], Pytree]:
         """The types of the operands, and of the result."""
-
-        def both(arrays: Arrays) -> Pytree:
-            operands = self.operands(arrays)
-            return operands, self.apply(*operands)
-
-        operands, result = self.traced(both)
-        return operands, result
+        return self.traced(self.applied)
 
 
 @lru_cache(maxsize=256)

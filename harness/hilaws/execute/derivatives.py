@@ -1,13 +1,13 @@
 """Derivative programs, built from a program on arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 
 from hilaws.arrays import Arrays, Function, floats, is_inexact
-from hilaws.declare.variants import Mode
+from hilaws.declare.law import Mode
 
 T = TypeVar("T")
 
@@ -20,9 +20,7 @@ def merge(arrays: Arrays, wrt: Sequence[int], moved: Arrays) -> list[jax.Array]:
     return [moved[wrt.index(i)] if i in wrt else x for i, x in enumerate(arrays)]
 
 
-def restricted(
-    f: Function, arrays: Arrays, wrt: Sequence[int]
-) -> Callable[[Arrays], list[jax.Array]]:
+def restricted(f: Function, arrays: Arrays, wrt: Sequence[int]) -> Function:
     """The float results of `f`, as a function of the arrays `wrt` alone."""
     return lambda moved: floats(f(merge(arrays, wrt, moved)))
 

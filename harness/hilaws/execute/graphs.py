@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from hilaws._jax import ShapedArray, Type
-from hilaws.arrays import Arrays, Function, Pytree, Value, is_inexact
+from hilaws._jax import ShapedArray
+from hilaws.arrays import Arrays, Pytree, Value, is_inexact
 from hilaws.declare.operands import Dense
 from hilaws.declare.shapes import Shape
+from hilaws.declare.subject import Op
 from hilaws.execute.calls import Call, call_of
 from hilaws.execute.derivatives import bent
 
@@ -38,6 +39,7 @@ class Made:
 
     call: Call
     operand: int
+    maker: Op
     span: slice  # of the graph's arrays
 
 
@@ -48,7 +50,8 @@ class Graph:
         self, calls: Sequence[Call], wires: Sequence[Sequence[Wire]], kept: Sequence[bool]
     ):
         self.calls, self.kept = calls, kept  # kept: whether a result counts in the score
-        self.subject = calls[0].op.subject
+        self.subject, self.view = calls[0].op.subject, calls[0].view
+        self.x64 = any(call.op.x64 for call in calls)
         self.arrays: list[Dense] = []
         self.shapes: list[Shape] = []
         self.state: list[Made] = []
@@ -68,20 +71,12 @@ class Graph:
             self.shapes += call.shapes[operand.span]
             if operand.maker:
                 yield Origin("state", len(self.state))
-                self.state.append(Made(call, i, span))
+                self.state.append(Made(call, i, operand.maker, span))
             else:
                 yield Origin("dense", span.start)
 
-    @property
-    def x64(self) -> bool:
-        return any(call.op.x64 for call in self.calls)
-
     def lacks(self, *features: str) -> str | None:
         return next(filter(None, (call.op.lacks(*features) for call in self.calls)), None)
-
-    @property
-    def view(self) -> Function:
-        return self.calls[0].view
 
     def enter(self, dense: Arrays) -> list[Value]:
         return [build(*dense[span]) for build, span in self.makers]
@@ -121,15 +116,6 @@ class Graph:
         results = zip(self.run(dense, state), self.kept)
         leaves = self.scored([self.view(result) if on else None for result, on in results])
         return jnp.asarray(bent(leaves, dense[len(dense) - len(leaves) :]), "float32")
-
-    @property
-    def state_types(self) -> list[Type]:
-        return [x.call.types[0][x.operand] for x in self.state]
-
-    @property
-    def view_types(self) -> list[Pytree]:
-        """For each value of the state, the types of its view."""
-        return [x.call.view_of_operand(x.operand) for x in self.state]
 
 
 @lru_cache(maxsize=256)

@@ -1,26 +1,23 @@
-"""Where a sharded dimension ends up in a call's views, and the specs that say so.
+"""Where a sharded dimension ends up in a call's views, and what the devices say to each other.
 
 An axis of a view belongs to a dimension if it shrinks with it. That takes only the shapes
 of unsharded traces, so none of the type's sharding rules has a say.
 """
 
+import re
+from functools import partial
+
 import jax
 from jax.sharding import PartitionSpec
 
+from hilaws import _jax
 from hilaws._jax import ShapedArray, Type
-from hilaws.arrays import Arrays, Pytree
+from hilaws.arrays import Pytree
+from hilaws.declare.law import Variant
 from hilaws.declare.operands import asked_for
-from hilaws.declare.variants import Variant
+from hilaws.declare.subject import Subject
 from hilaws.execute.calls import Call, call_of, partition_spec
 from hilaws.execute.hivalues import is_hi_type
-
-
-def _views(call: Call) -> Pytree:
-    def views(arrays: Arrays) -> Pytree:
-        operands = call.operands(arrays)
-        return call.view((operands, call.apply(*operands)))
-
-    return call.traced(views)
 
 
 def view_specs(call: Call, form: Variant) -> tuple[list[Pytree], Pytree]:
@@ -34,8 +31,8 @@ def view_specs(call: Call, form: Variant) -> tuple[list[Pytree], Pytree]:
         axes = enumerate(whole.shape)
         return partition_spec([[a for s, on in shrunk if s[i] != n for a in on] for i, n in axes])
 
-    operands, result = jax.tree.map(spec, _views(call), *map(_views, shards))
-    return operands, result
+    views = [x.traced(lambda arrays, x=x: x.view(x.applied(arrays))) for x in [call, *shards]]
+    return jax.tree.map(spec, *views)
 
 
 def array_specs(call: Call, form: Variant) -> tuple[tuple[Pytree, ...], Pytree]:
@@ -43,16 +40,32 @@ def array_specs(call: Call, form: Variant) -> tuple[tuple[Pytree, ...], Pytree]:
     return (call.specs(form.sharded),), jax.tree.leaves(view_specs(call, form)[1])
 
 
+def hi_spec(subject: Subject, ty: Type, of_view: Pytree) -> object:
+    """The shard_map spec for a value of this type, from the PartitionSpecs of its view."""
+    assert subject.partitioning and subject.partitioning.spec
+    make = subject.partitioning.spec
+    return make(of_view, **asked_for(make, {"ty": ty}, 1)) if is_hi_type(ty) else of_view
+
+
 def shard_map_specs(call: Call, form: Variant) -> tuple[tuple[Pytree, ...], Pytree]:
     """`in_specs` for the operands, and `out_specs` for the result."""
-    partitioning = call.op.subject.partitioning
-    assert partitioning and partitioning.spec
-    make = partitioning.spec
-
-    def spec(ty: Type, of_view: Pytree) -> object:
-        if not is_hi_type(ty):
-            return of_view
-        return make(of_view, **asked_for(make, {"ty": ty}, 1))
-
+    spec = partial(hi_spec, call.op.subject)
     operands, result = jax.tree.map(spec, call.types, view_specs(call, form))
     return tuple(operands), result
+
+
+_IN_HLO = re.compile(
+    r"\s(all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute)(?:-start)?\("
+)
+_IN_JAXPR = re.compile(r"psum|pmax|pmin|all_gather|all_to_all|reduce_scatter|ppermute")
+
+
+def compiled_collectives(compiled: jax.stages.Compiled) -> list[str]:
+    """The kinds of collective that XLA left in a program. How many is XLA's own business."""
+    return sorted(set(_IN_HLO.findall(compiled.as_text() or "")))
+
+
+def explicit_collectives(jaxpr: _jax.Jaxpr) -> list[str]:
+    """The collectives that a jaxpr asks for, in order."""
+    found = (_IN_JAXPR.match(equation.primitive.name) for equation in _jax.equations(jaxpr))
+    return [match[0] for match in found if match]

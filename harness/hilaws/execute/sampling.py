@@ -12,7 +12,7 @@ from hilaws.declare.shapes import Shape
 from hilaws.execute.graphs import Graph
 from hilaws.generate import values
 from hilaws.generate.cases import Case
-from hilaws.generate.values import Samples
+from hilaws.generate.values import Inputs, Samples
 
 _PURPOSES = ("arrays", "tangents", "cotangents", "order")
 OUTSIZED = 100
@@ -60,35 +60,26 @@ class Sampler:
         return self._with_directions(_balance(results, self.arrays.ordinary, power))
 
     def _with_directions(self, units: Sequence[float | Stack]) -> Samples:
-        tangents = [
-            (shape, x, _unit(x[self.arrays.ordinary]))
-            for shape, x in zip(self.graph.shapes, self.arrays.inputs["arrays"])
-        ]
-        cotangents = [(x.shape, x, unit) for x, unit in zip(self.weighted(), units)]
-        return self.arrays.with_inputs(
-            tangents=self._directions("tangents", tangents),
-            cotangents=self._directions("cotangents", cotangents),
-        )
+        pairs = zip(self.graph.shapes, self.arrays.inputs["arrays"])
+        forms: dict[str, list[tuple[Shape, Typed, float | Stack]]] = {
+            "tangents": [(shape, x, _unit(x[self.arrays.ordinary])) for shape, x in pairs],
+            "cotangents": [(x.shape, x, unit) for x, unit in zip(self.weighted(), units)],
+        }
+        drawn: Inputs = {name: [] for name in forms}
+        for name, stacks in drawn.items():
+            rng = self.rng(name)
+            for shape, like, unit in forms[name]:
+                dtype = like.dtype if is_inexact(like) else np.float32
+                x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
+                stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
+        return self.arrays.with_inputs(**{k: self._saved(k, v) for k, v in drawn.items()})
 
     def admits(self, case: Case, before: Case) -> bool:
         """Whether the saved arrays in which `case` differs from `before` are valid operands."""
         likes, specs = self.arrays.example(0)["arrays"], self.graph.arrays
-        return all(
-            new == old or values.is_valid(values.from_json(new, like), spec, len(self.batch))
-            for new, old, like, spec in zip(
-                case.values["arrays"], before.values["arrays"], likes, specs
-            )
-        )
-
-    def _directions(
-        self, name: str, forms: Sequence[tuple[Shape, Typed, float | Stack]]
-    ) -> list[Stack]:
-        rng, stacks = self.rng(name), []
-        for shape, like, unit in forms:
-            dtype = like.dtype if is_inexact(like) else np.float32
-            x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
-            stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
-        return self._saved(name, stacks)
+        each = zip(case.values["arrays"], before.values["arrays"], likes, specs)
+        changed = ((values.from_json(x, like), spec) for x, old, like, spec in each if x != old)
+        return all(values.is_valid(x, spec, len(self.batch)) for x, spec in changed)
 
 
 def _balance(results: list[Stack], ordinary: Stack, power: int) -> list[Stack]:

@@ -1,4 +1,4 @@
-"""A case: everything that one run of one law depends on, as plain data."""
+"""A case: all that one run of one law depends on, as plain data. A profile says how many to run."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hilaws.errors import SetupError
-from hilaws.storage import files, serializing
+from hilaws.storage import files
 
 FORMAT = 1
 MAX_SIZE = 4096
@@ -41,9 +41,7 @@ class Case:
 
 
 def load(path: Path) -> Case:
-    case = serializing.parse(
-        Case, serializing.versioned(files.read_json(path), FORMAT, path), str(path)
-    )
+    case = files.parse(Case, files.versioned(files.read_json(path), FORMAT, path), str(path))
     if not all(0 <= size <= MAX_SIZE for size in case.sizes.values()):
         raise SetupError(f"{path}: sizes must be between 0 and {MAX_SIZE}")
     if not 0 < case.examples <= MAX_EXAMPLES or case.seed < 0:
@@ -51,3 +49,19 @@ def load(path: Path) -> Case:
     if list(map(type, case.values.get("kind", [True, False]))) != [bool, bool]:
         raise SetupError(f"{path}: 'kind' must be two booleans")
     return case
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    effort: int  # added to each law's own
+    rounds: int  # how many times a plan is repeated with other sizes
+    examples: int  # sets of values for each compiled program
+    omits: tuple[str, ...] = ()  # laws that run only when a pattern asks for them
+
+
+PROFILES = {
+    "quick": Profile("quick", effort=-2, rounds=1, examples=48, omits=("programs.each_pair",)),
+    "ci": Profile("ci", effort=0, rounds=1, examples=64),
+    "deep": Profile("deep", effort=2, rounds=3, examples=256),
+}

@@ -15,13 +15,11 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from hilaws.declare import shapes
-from hilaws.declare.law import EFFORTS, Law
+from hilaws.declare.law import EFFORTS, Data, Law, Variant, to_data
 from hilaws.declare.resolving import Choices, ResolvedOp
-from hilaws.declare.variants import Data, Variant, to_data
 from hilaws.errors import SetupError
-from hilaws.generate.cases import Case
+from hilaws.generate.cases import Case, Profile
 from hilaws.generate.draws import Draw, draws
-from hilaws.generate.profiles import Profile
 
 MAX_COMBINATIONS = 64
 MAX_ELEMENTS = 2**16

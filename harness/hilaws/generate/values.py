@@ -122,9 +122,8 @@ def integers_of(spec: Dense) -> range:
 
 def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
     if isinstance(spec, Example):  # a common factor keeps order, signs and symmetry
-        factors = rng.uniform(
-            0.9, 1, shape[: len(shape) - spec.values.ndim] + (1,) * spec.values.ndim
-        )
+        factors = rng.uniform(0.9, 1, shape[: len(shape) - spec.values.ndim])
+        factors = factors.reshape(*factors.shape, *[1] * spec.values.ndim)
         return np.broadcast_to(spec.values, shape) * (factors if is_inexact(spec) else True)
     low, high = spec.low, spec.high
     assert not isinstance(high, str)
@@ -174,14 +173,12 @@ def finish(x: Stack, spec: Dense, outer: int, rounded: bool) -> Stack:
 def is_valid(x: Stack, spec: Dense, outer: int) -> bool:
     """Whether `spec` could have given these values, which were not drawn for it."""
     assert not isinstance(spec.high, str)
-    real = widen(x).real
-    below = np.less_equal if is_inexact(spec) else np.less
-    bounded = (spec.low is None or np.all(real >= spec.low)) and (
-        spec.high is None or np.all(below(real, spec.high))
-    )
-    if isinstance(spec, Example) or not bounded:
+    real, below = widen(x).real, np.less_equal if is_inexact(spec) else np.less
+    too_low = spec.low is not None and np.any(real < spec.low)
+    too_high = spec.high is not None and not np.all(below(real, spec.high))
+    if isinstance(spec, Example) or too_low or too_high:
         return False
-    return np.array_equal(tried(lambda: finish(widen(x), spec, outer, False)), x)  # type: ignore[arg-type]
+    return bool(tried(lambda: np.array_equal(finish(widen(x), spec, outer, False), x)))
 
 
 def to_json(x: Stack) -> list[object]:

@@ -8,9 +8,8 @@ import msgspec
 
 from hilaws._jax import Type
 from hilaws.arrays import Arrays, Function, Pytree, floats, is_inexact
-from hilaws.declare.law import Law, collector
+from hilaws.declare.law import Law, Mode, Variant, collector, from_data
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.declare.variants import Mode, Variant, from_data
 from hilaws.execute.derivatives import (
     bent,
     inner,

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hilaws.declare import shapes
-from hilaws.declare.law import FEATURES, CheckId, Law
+from hilaws.declare.law import FEATURES, CheckId, Data, Law, Variant, from_data, to_data
 from hilaws.declare.operands import Hi
 from hilaws.declare.resolving import ResolvedOp, at_each_rank, resolve
 from hilaws.declare.subject import Op, Subject
-from hilaws.declare.variants import Data, Variant, from_data, to_data
 from hilaws.errors import tried
 from hilaws.execute.calls import call_for
 from hilaws.execute.graphs import alone
 from hilaws.generate import planning
-from hilaws.generate.cases import Case
-from hilaws.generate.profiles import Profile
+from hilaws.generate.cases import Case, Profile
 from hilaws.generate.shrinking import smaller_sizes
 from hilaws.laws.trial import BaseTrial, Trial
 

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from hilaws.arrays import Arrays, Function, Pytree, Value
-from hilaws.declare.law import Law, collector
+from hilaws.declare.law import Law, Mode, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.declare.variants import Mode, Variant
 from hilaws.laws.trial import Trial
 from hilaws.laws.variants import in_mode_of
 

@@ -12,8 +12,8 @@ from hilaws import _jax, releases
 from hilaws.arrays import Function, Value
 from hilaws.declare.subject import Subject
 from hilaws.errors import Mismatch, SetupError
-from hilaws.execute.collectives import compiled_collectives, explicit_collectives
 from hilaws.execute.hivalues import lo_types
+from hilaws.execute.layouts import compiled_collectives, explicit_collectives
 from hilaws.laws import claims
 from hilaws.storage import files
 

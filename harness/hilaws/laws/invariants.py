@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from hilaws.arrays import Arrays, Pytree
-from hilaws.declare.law import Law, collector
+from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.subject import Refusal
-from hilaws.declare.variants import Variant
 from hilaws.errors import Mismatch, SetupError
 from hilaws.execute.hivalues import fields, hi_leaves
 from hilaws.laws import claims

@@ -8,9 +8,8 @@ import jax
 from hilaws import _jax
 from hilaws._jax import Type
 from hilaws.arrays import Arrays, Function, Pytree
-from hilaws.declare.law import Law, collector
+from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.declare.variants import Variant
 from hilaws.execute.hivalues import describe, is_hi_type, lo_types, mesh_axes
 from hilaws.execute.layouts import array_specs, shard_map_specs
 from hilaws.laws.claims import expect
@@ -64,8 +63,7 @@ def for_each_hi_type(t: Trial, claim: Callable[[Type, Pytree, Function], None]) 
         return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
     def traced(arrays: Arrays) -> None:
-        operands = t.call.operands(arrays)
-        values = jax.tree.leaves((operands, t.call.apply(*operands)))
+        values = jax.tree.leaves(t.call.applied(arrays))
         for ty, spec in zip(map(jax.typeof, values), jax.tree.leaves(specs), strict=True):
             if is_hi_type(ty):
                 claim(ty, spec, shard)

@@ -7,22 +7,20 @@ import msgspec
 
 from hilaws import _jax
 from hilaws._jax import ShapedArray
-from hilaws.arrays import Arrays, Pytree, floats
-from hilaws.declare.law import Law, collector
+from hilaws.arrays import Arrays, floats
+from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
 from hilaws.declare.subject import Golden
-from hilaws.declare.variants import Variant
-from hilaws.execute.collectives import compiled_collectives
-from hilaws.execute.hivalues import hi_leaves, is_hi_type, lo_types, mesh_axes
-from hilaws.execute.layouts import array_specs
-from hilaws.execute.mapping import mapped, stacker, varies
+from hilaws.execute.hivalues import hi_leaves, lo_types, mesh_axes
+from hilaws.execute.layouts import array_specs, compiled_collectives
+from hilaws.execute.mapping import mapped, varies
 from hilaws.laws import goldens
 from hilaws.laws.autodiff import check_tangent_types
 from hilaws.laws.claims import expect
 from hilaws.laws.lowering import check_types
 from hilaws.laws.trial import Trial
 from hilaws.laws.variants import grads_and_a_jvp, in_mode_of, layouts
-from hilaws.laws.vmap import Mapped, leading_mixes
+from hilaws.laws.vmap import Mapped, leading_mixes, rank_rules
 
 LAWS: list[Law] = []
 law = collector("sharding", LAWS)
@@ -146,18 +144,10 @@ def vmap_over_a_sharded_axis(t: Trial) -> None:
 )
 def rank_rules_keep_shardings(t: Trial) -> None:
     """Stacking a sharded value, or taking one from a stack, keeps its sharding."""
-    stack, specs = stacker(t.call, leading_mixes(t.op)[0].axes)
-
-    def traced(arrays: Arrays) -> Pytree:
-        size = len(arrays[0])
-        for one, many, spec in zip(t.call.operands([x[0] for x in arrays]), stack(arrays), specs):
-            one, many = jax.typeof(one), jax.typeof(many)
-            if is_hi_type(one) and spec is not None:
-                expect(lo_types(one.inc_rank(size, spec)), lo_types(many), "arrays after inc_rank")
-                expect(lo_types(many.dec_rank(size, spec)), lo_types(one), "arrays after dec_rank")
-        return jax.vmap(t.call.viewed, specs, axis_size=size)(*stack(arrays))
-
-    t.holds_once(lambda arrays: _jax.on_each_expansion(check_types, traced, arrays))
+    axes = leading_mixes(t.op)[0].axes
+    stacked = mapped(t.call, axes)
+    t.holds_while_tracing(rank_rules(t, axes, lo_types))
+    t.holds_once(lambda arrays: _jax.on_each_expansion(check_types, stacked, arrays))
 
 
 def _mesh(op: ResolvedOp) -> Sequence[Variant]:

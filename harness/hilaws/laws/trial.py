@@ -5,21 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from hilaws._jax import ShapedArray
 from hilaws.arrays import Arrays, Function, Pytree, Stack, floats
 from hilaws.declare import shapes
-from hilaws.declare.law import Law
-from hilaws.declare.resolving import ResolvedOp
+from hilaws.declare.law import Law, Mode, V, from_data
 from hilaws.declare.subject import Tolerance
-from hilaws.declare.variants import Mode, V, Variant, from_data
 from hilaws.errors import Mismatch
-from hilaws.execute.calls import Call, call_for
+from hilaws.execute.calls import call_for
 from hilaws.execute.derivatives import in_mode
 from hilaws.execute.devices import explicit_mesh
 from hilaws.execute.graphs import Graph, alone
@@ -70,12 +66,12 @@ class BaseTrial(ABC):
     text: str = ""  # of a golden program
     script: str = ""  # for the reproduction, once it is written
 
-    program = ""  # such as jit(vmap(dequantize)), for a generated one
-    batch: ClassVar[tuple[int, ...]] = ()
-
-    @property
-    @abstractmethod
-    def mesh(self) -> Mesh | None: ...
+    # Each kind of trial fills these in from its case.
+    sampler: Sampler = field(init=False)
+    tolerance: Tolerance = field(init=False)
+    mesh: Mesh | None = field(init=False, default=None)
+    batch: tuple[int, ...] = field(init=False, default=())  # axes in front of every array
+    program: str = field(init=False, default="")  # such as jit(vmap(dequantize)), if generated
 
     @property
     @abstractmethod
@@ -83,15 +79,7 @@ class BaseTrial(ABC):
 
     @property
     @abstractmethod
-    def sampler(self) -> Sampler: ...
-
-    @property
-    @abstractmethod
     def graph_model(self) -> GraphModel: ...
-
-    @property
-    @abstractmethod
-    def tolerance(self) -> Tolerance: ...
 
     @property
     def setting(self) -> str:
@@ -193,45 +181,26 @@ class BaseTrial(ABC):
         return Rule(precision, tolerance.grad_rtol, tolerance.atol, rerun=run)
 
 
+@dataclass
 class Trial(BaseTrial):
     """A trial on one op. Its programs go from the drawn arrays to the leaves of a view."""
 
-    @property
-    def call(self) -> Call:
-        return self.graph.calls[0]
-
-    @property
-    def op(self) -> ResolvedOp:
-        return self.call.op
-
-    @property
-    def variant(self) -> dict[str, object]:
-        return self.case.variant
-
-    @cached_property
-    def form(self) -> Variant:
-        """The part of the variant that the harness acts on."""
-        return self.law.acted_on(self.variant)
+    def __post_init__(self) -> None:
+        self.call, self.variant = self.graph.calls[0], self.case.variant
+        self.op, self.form = self.call.op, self.law.acted_on(self.variant)
+        self.mode, self.wrt = self.form.mode, self.form.wrt
+        self.batch = tuple(self.case.sizes[name] for name in shapes.batch(self.form.batch))
+        self.mesh = explicit_mesh(self.form.mesh) if self.form.mesh else None
+        self.tolerance = self.op.subject.tolerance_of(self.op.declared)
+        self.model = Model(self.call, self.observe)
+        drawn = self.law.values, self.batch, self.form.branches
+        self.sampler = Sampler(
+            self.graph, self.case, lambda: floats(self.call.result_leaves), *drawn
+        )
 
     def form_as(self, kind: type[V]) -> V:
+        """The variant, with all that the law has put in it."""
         return from_data(self.variant, kind)
-
-    @property
-    def mode(self) -> Mode:
-        return self.form.mode
-
-    @property
-    def wrt(self) -> list[int]:
-        return self.form.wrt
-
-    @property
-    def batch(self) -> tuple[int, ...]:  # type: ignore[override]
-        """The sizes of the axes that this case adds in front of every array."""
-        return tuple(self.case.sizes[name] for name in shapes.batch(self.form.batch))
-
-    @cached_property
-    def mesh(self) -> Mesh | None:
-        return explicit_mesh(self.form.mesh) if self.form.mesh else None
 
     @cached_property
     def shardings(self) -> Shardings:
@@ -240,18 +209,6 @@ class Trial(BaseTrial):
         specs = self.call.specs(self.form.sharded, shapes.batch(self.form.batch))
         placed = [NamedSharding(self.mesh, spec) for spec in specs]
         return {"arrays": placed, "tangents": placed}
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        def results() -> list[ShapedArray]:
-            return floats(self.call.result_leaves)
-
-        kind, branches = self.law.values, self.form.branches
-        return Sampler(self.graph, self.case, results, kind, self.batch, branches)
-
-    @property
-    def tolerance(self) -> Tolerance:
-        return self.op.subject.tolerance_of(self.op.declared)
 
     @property
     def setting(self) -> str:
@@ -287,10 +244,6 @@ class Trial(BaseTrial):
             return jax.tree.leaves(self.observe(samples)[1])
         program = in_mode(mode, self.call.plain, self.wrt)
         return list(self._run_shared(program, samples, (mode, *self.wrt)))
-
-    @cached_property
-    def model(self) -> Model:
-        return Model(self.call, self.observe)
 
     @property
     def graph_model(self) -> GraphModel:

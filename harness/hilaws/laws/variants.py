@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from hilaws.declare.law import Mode, V, Variant
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.declare.variants import Mode, V, Variant
 
 
 def all_of(op: ResolvedOp, *modes: str) -> list[int]:

@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from hilaws.arrays import Arrays, Function, Pytree
-from hilaws.declare.law import Law, collector
+from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.declare.variants import Variant
 from hilaws.execute.hivalues import is_hi_type, lo_types
-from hilaws.execute.mapping import mapped, spec_for, stacker, varies
+from hilaws.execute.mapping import Axes, mapped, spec_for, stacker, varies
 from hilaws.laws.claims import expect
 from hilaws.laws.trial import Trial
 from hilaws.laws.variants import both_modes, in_mode_of
@@ -68,21 +67,26 @@ def _ends(op: ResolvedOp) -> list[Mapped]:
     return [Mapped(axes, batch=1) for i, axes in enumerate(ends) if axes not in ends[:i]]
 
 
+def rank_rules(t: Trial, axes: Axes, same: Function) -> Function:
+    """A claim that each type's rank rules lead between an example and a stack, as `same` sees."""
+    stack, specs = stacker(t.call, axes)
+
+    def claim(arrays: Arrays) -> None:
+        for one, many, spec in zip(t.call.operands([x[0] for x in arrays]), stack(arrays), specs):
+            one, many, size = jax.typeof(one), jax.typeof(many), len(arrays[0])
+            if is_hi_type(one) and spec is not None:
+                expect(same(one.inc_rank(size, spec)), same(many), f"inc_rank of {one.str_short()}")
+                expect(
+                    same(many.dec_rank(size, spec)), same(one), f"dec_rank of {many.str_short()}"
+                )
+
+    return claim
+
+
 @law(hook=RANKS, variants=_ends, effort="thorough", eager=False, foundation=True)
 def rank_rules_are_inverse(t: Trial) -> None:
     """`inc_rank` gives the type of a stack, and `dec_rank` takes it back to an example's."""
-    stack, specs = stacker(t.call, t.form_as(Mapped).axes)
-    size, example = t.batch[0], t.call.operands
-
-    def traced(arrays: Arrays) -> None:
-        for one, many, spec in zip(example([x[0] for x in arrays]), stack(arrays), specs):
-            one, many = jax.typeof(one), jax.typeof(many)
-            if is_hi_type(one) and spec is not None:
-                expect(one.inc_rank(size, spec), many, f"inc_rank of {one.str_short()}")
-                expect(many.dec_rank(size, spec), one, f"dec_rank of {many.str_short()}")
-                expect(lo_types(one.inc_rank(size, spec)), lo_types(many), "lo_ty after inc_rank")
-
-    t.holds_while_tracing(traced)
+    t.holds_while_tracing(rank_rules(t, t.form_as(Mapped).axes, lambda ty: (ty, lo_types(ty))))
 
 
 @law(hook="batch", variants=every_axis, effort="thorough", foundation=True)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from hilaws.arrays import Function, Pytree, Stack, along, is_inexact, per_example, widen
-from hilaws.errors import SetupError
+from hilaws.errors import SetupError, tried
 from hilaws.execute.calls import Call
 from hilaws.generate.values import Nudge, Samples
 from hilaws.oracles.comparing import Expected, WrongShapes
@@ -49,6 +49,11 @@ def evaluate(f: Function, operands: Sequence[Pytree], required: Stack, like: Pyt
     return jax.tree.unflatten(structure, [widen(np.array(column)) for column in zip(*results)])
 
 
+def made_by(call: Call, operand: int, arrays: list[Stack], required: Stack) -> Pytree:
+    """The model of a hi operand, from the arrays that it is made of."""
+    return evaluate(call.maker_model(operand), arrays, required, call.view_of_operand(operand))
+
+
 def _named(f: object) -> str:
     while hasattr(f, "func"):
         f = f.func
@@ -67,15 +72,6 @@ class Model:
         remaining = iter(views)
         operands = self.call.op.operands
         return [next(remaining) if x.maker else arrays[x.span.start] for x in operands]
-
-    def _made(self, arrays: list[Stack], required: Stack) -> list[Pytree]:
-        """The models of the hi operands."""
-        call = self.call
-        return [
-            evaluate(call.maker_model(i), arrays[x.span], required, call.view_of_operand(i))
-            for i, x in enumerate(call.op.operands)
-            if x.maker
-        ]
 
     def _on(self, operands: list[Pytree], required: Stack) -> list[Stack]:
         return jax.tree.leaves(evaluate(self.call.model, operands, required, self.call.result_view))
@@ -104,26 +100,17 @@ class Model:
         """The examples for which `values` has an opinion on every element."""
         if not all(x.size for x in samples.inputs["arrays"]) and not self._takes_empty(samples):
             return []
-        unknown = [
-            per_example(np.any, np.isnan(np.asarray(x))).ravel()
-            for x in self.values(samples).slack or ()
-        ]
+        slack = map(np.asarray, self.values(samples).slack)
+        unknown = [per_example(np.any, np.isnan(x)).ravel() for x in slack]
         return np.flatnonzero(~np.any(unknown, axis=0)).tolist()
 
     def _takes_empty(self, samples: Samples) -> bool:
         """Asks the models alone, as the type is free to refuse what they do: an empty max."""
         arrays = [widen(x[0, ...]) for x in samples.inputs["arrays"]]
-        try:
-            with warnings.catch_warnings(action="error"):
-                self.call.model(
-                    *(
-                        self.call.maker_model(i)(*arrays[x.span]) if x.maker else arrays[x.span][0]
-                        for i, x in enumerate(self.call.op.operands)
-                    )
-                )
-        except Exception:
-            return False
-        return True
+        call, spans = self.call, [x.span for x in self.call.op.operands]
+        with warnings.catch_warnings(action="error"):
+            made = (call.maker_model(i)(*arrays[spans[i]]) for i in call.made)
+            return tried(lambda: [call.model(*self._operands(arrays, list(made)))]) is not None
 
     def _rounding(self, operands: list[Pytree], want: list[Stack]) -> Sequence[Stack | float]:
         op = self.call.op.declared
@@ -137,11 +124,8 @@ class Model:
             return [np.broadcast_to(b, x.shape[1:]) for b, x in zip(leaves, want, strict=True)]
 
         spread.func = bound  # type: ignore[attr-defined]
-        return list(
-            evaluate(
-                spread, operands, np.full(len(want[0]), want[0].size > 0), self.call.result_leaves
-            )
-        )
+        required = np.full(len(want[0]), want[0].size > 0)
+        return evaluate(spread, operands, required, self.call.result_leaves)
 
     def _float32_limits(
         self, arrays: list[Stack], views: list[Pytree], want: list[Stack]
@@ -153,18 +137,18 @@ class Model:
         """
         optional = np.zeros(len(want[0]), bool)
         operands = self._operands(arrays, views)
-        small = optional.copy()
+        makers, small = [(i, self.call.op.operands[i]) for i in self.call.made], optional.copy()
         for x in filter(is_inexact, arrays):
             small |= per_example(np.any, (x != 0) & (abs(widen(x)) < 1e-6)).ravel()
 
         def lost(under: Literal["ignore", "raise"]) -> list[Stack]:
             with np.errstate(over="raise", under=under):
-                made = jax.tree.leaves(self._made(arrays, optional))
+                made = [made_by(self.call, i, arrays[x.span], optional) for i, x in makers]
                 narrow = self._on(operands, optional)
             with np.errstate(over="raise"):  # a sum in another order could overflow
                 worst = self._on(jax.tree.map(abs, operands), optional)
             broken = optional.copy()
-            for x in [*made, *jax.tree.leaves(views), *worst]:
+            for x in jax.tree.leaves([made, views, worst]):
                 broken |= per_example(np.any, ~np.isfinite(widen(x))).ravel()
             errors = [4 * abs(a + 0.0 - b) for a, b in zip(narrow, want)]
             return [np.where(np.isfinite(e) & ~along(broken, e), e, np.nan) for e in errors]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 
 import jax
@@ -20,9 +21,8 @@ from hilaws.laws.trial import BaseTrial
 from hilaws.oracles.comparing import Expected
 from hilaws.oracles.graph_model import GraphModel, curved
 from hilaws.oracles.precision import Precision
-from hilaws.programs.context import MESH, Context, context
-from hilaws.programs.nodes import graph_at
-from hilaws.programs.specs import FLAGS, MAX_DEPTH, Spec
+from hilaws.programs.context import MESH, Context
+from hilaws.programs.specs import FLAGS, MAX_DEPTH, Spec, graph_at
 from hilaws.programs.transformations import TRANSFORMATIONS, Body, Operands, Scored, Transform
 
 MAX_ORDER = 2  # finite differences go no further
@@ -68,6 +68,9 @@ def lacks(subject: Subject, spec: Spec) -> str | None:
     real = [name for name in spec.names if TRANSFORMATIONS[name].real]
     if real and any(array.dtype.kind == "c" for array in graph.arrays):
         return f"{real[0]} takes no complex arrays"
+    apart = any(TRANSFORMATIONS[name].varying for name in spec.names)
+    if apart and any(call.op.shardable("across") for call in graph.calls):
+        return "an op with its own collectives would mix the devices' examples"
     makers = [x.maker for call in graph.calls for x in call.op.operands if x.maker]
     refused = (f"{n} is declared unsupported" for m in makers for n in needs if n in m.unsupported)
     return graph.lacks(*needs, "model") or next(refused, None)
@@ -80,7 +83,13 @@ def _wrapped(c: Context, apply: Transform, f: Body) -> Body:
         dense, state = x
 
         def g(y: Operands) -> Scored:
-            given = state if c.role == "closure" else c.enter(y[0]) if c.role == "inside" else y[1]
+            given = (
+                state
+                if c.role == "closure"
+                else c.graph.enter(y[0])
+                if c.role == "inside"
+                else y[1]
+            )
             score, returned = f((y[0], given))
             return score, returned if c.role == "through" else []
 
@@ -90,19 +99,19 @@ def _wrapped(c: Context, apply: Transform, f: Body) -> Body:
     return wrapped
 
 
+@dataclass
 class ProgramTrial(BaseTrial):
-    @cached_property
-    def spec(self) -> Spec:
-        return Spec.of(self.case)
-
-    @property
-    def program(self) -> str:  # type: ignore[override]
-        return self.spec.printed(self.case.eager)
-
-    @cached_property
-    def mesh(self) -> Mesh | None:
-        on_mesh = any(TRANSFORMATIONS[name].mesh for name in self.spec.names)
-        return explicit_mesh(MESH) if on_mesh else None
+    def __post_init__(self) -> None:
+        self.spec = Spec.of(self.case)
+        self.program = self.spec.printed(self.case.eager)
+        if any(TRANSFORMATIONS[name].mesh for name in self.spec.names):
+            self.mesh = explicit_mesh(MESH)
+        self.sampler = Sampler(self.graph, self.case, lambda: self.graph.scored_types)
+        # The loosest of the ops' tolerances. A score is a float32, whatever they work in.
+        each = [self.graph.subject.tolerance_of(call.op.declared) for call in self.graph.calls]
+        declared = [x for t in each for x in (t.rtol, t.grad_rtol) if x is not None]
+        loosest = max([Precision.of(["float32"]).grad_rtol, *declared])
+        self.tolerance = Tolerance(atol=max(t.atol for t in each), grad_rtol=loosest)
 
     @cached_property
     def shardings(self) -> Shardings:
@@ -111,22 +120,10 @@ class ProgramTrial(BaseTrial):
         whole = NamedSharding(self.mesh, jax.P())
         return {name: [whole] * len(x) for name, x in self.samples(["tangents"]).inputs.items()}
 
-    @cached_property
-    def sampler(self) -> Sampler:
-        return Sampler(self.graph, self.case, lambda: self.graph.scored_types)
-
     @property
     def graph_model(self) -> GraphModel:
         wrt = [i for i, array in enumerate(self.graph.arrays) if is_inexact(array)]
         return GraphModel(self.graph, self.observe, wrt, slopes_only=False)
-
-    @property
-    def tolerance(self) -> Tolerance:
-        """The loosest of the ops'. A score is a float32, whatever they work in."""
-        each = [self.graph.subject.tolerance_of(call.op.declared) for call in self.graph.calls]
-        declared = [x for t in each for x in (t.rtol, t.grad_rtol) if x is not None]
-        loosest = max([Precision.of(["float32"]).grad_rtol, *declared])
-        return Tolerance(atol=max(t.atol for t in each), grad_rtol=loosest)
 
     @property
     def flags(self) -> list[str]:
@@ -175,8 +172,9 @@ def equals_the_model(t: ProgramTrial) -> None:
 
     f: Body = body
     for name, role in reversed(t.spec.stack):
-        step = TRANSFORMATIONS[name]
-        f = _wrapped(context(graph, role, t.graph_model.wrt, step.needs, decoys), step.apply, f)
+        f = _wrapped(
+            Context(graph, role, t.graph_model.wrt, decoys), TRANSFORMATIONS[name].apply, f
+        )
 
     def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Pytree:
         score, state = f(([*arrays, *tangents, *cotangents], graph.enter(arrays)))

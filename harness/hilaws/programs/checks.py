@@ -13,12 +13,21 @@ from hilaws.declare.resolving import resolve
 from hilaws.declare.subject import Subject
 from hilaws.errors import tried
 from hilaws.generate import planning
-from hilaws.generate.cases import Case
-from hilaws.generate.profiles import Profile
+from hilaws.generate.cases import Case, Profile
 from hilaws.laws.checks import Check
 from hilaws.programs.building import ProgramTrial, equals_the_model, is_possible, lacks, needs_of
-from hilaws.programs.nodes import call_at, graph_at, node_fits, ops_of, single_nodes
-from hilaws.programs.specs import MAX_NODES, Checking, Node, Role, Spec
+from hilaws.programs.specs import (
+    MAX_NODES,
+    Checking,
+    Node,
+    Role,
+    Spec,
+    call_at,
+    graph_at,
+    node_fits,
+    ops_of,
+    single_nodes,
+)
 from hilaws.programs.transformations import TRANSFORMATIONS
 
 EXAMPLES = 8

@@ -1,17 +1,14 @@
 """What a transformation may need to know about the program that it is part of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
 from jax.sharding import PartitionSpec
 
-from hilaws._jax import Type
-from hilaws.arrays import Arrays, Pytree, Stack, Value, floats
-from hilaws.declare.operands import asked_for
-from hilaws.execute.derivatives import wide
+from hilaws.arrays import Stack
 from hilaws.execute.graphs import Graph
-from hilaws.execute.hivalues import is_hi_type
+from hilaws.execute.layouts import hi_spec
 from hilaws.execute.mapping import spec_for
 
 MESH = {"i": 2}
@@ -21,51 +18,37 @@ MESH = {"i": 2}
 class Context:
     """`dense` holds the graph's arrays, then a tangent for each, then the score's weights."""
 
+    graph: Graph
     role: str
-    count: int  # of the graph's arrays
     wrt: Sequence[int]
-    enter: Callable[[Arrays], list[Value]]  # from `dense` to the state
-    total: Callable[[list[Value]], jax.Array]  # the sum of a state's views
-    mapping_specs: list[object]  # for a stack of states
-    replicated_specs: list[object]  # that give every device the whole state
-    array_specs: list[PartitionSpec]  # for the arrays and their tangents
     decoys: list[Stack]  # the arrays of another example
 
+    @property
+    def count(self) -> int:
+        return len(self.graph.arrays)
 
-def context(
-    graph: Graph, role: str, wrt: Sequence[int], needs: Sequence[str], decoys: list[Stack]
-) -> Context:
-    def total(state: list[Value]) -> Pytree:
-        views = floats(jax.tree.leaves(graph.view(state)))
-        return sum(wide(x).real.sum().astype("float32") for x in views)
+    @property
+    def mapping_specs(self) -> list[object]:
+        """For a stack of states."""
+        return [spec_for(x.call, x.call.types[0][x.operand], 0) for x in self.graph.state]
 
-    mapping = [spec_for(graph.calls[0], ty, 0) for ty in graph.state_types if "vmap" in needs]
-    replicated = _replicated(graph) if "shard_map" in needs else []
-    arrays = _sharded(graph) * 2 if "sharding" in needs else []
-    return Context(
-        role, len(graph.arrays), wrt, graph.enter, total, mapping, replicated, arrays, decoys
-    )
+    @property
+    def replicated_specs(self) -> list[object]:
+        """These give every device the whole state."""
+        specs = []
+        for x in self.graph.state:
+            whole = jax.tree.map(
+                lambda y: jax.P(*[None] * y.ndim), x.call.view_of_operand(x.operand)
+            )
+            specs.append(hi_spec(self.graph.subject, x.call.types[0][x.operand], whole))
+        return specs
 
-
-def _replicated(graph: Graph) -> list[object]:
-    partitioning = graph.subject.partitioning
-    assert partitioning and partitioning.spec
-    make = partitioning.spec
-
-    def spec(ty: Type, view: Pytree) -> object:
-        if not is_hi_type(ty):
-            return jax.P()
-        whole = jax.tree.map(lambda x: jax.P(*[None] * x.ndim), view)
-        return make(whole, **asked_for(make, {"ty": ty}, 1))
-
-    return list(map(spec, graph.state_types, graph.view_types))
-
-
-def _sharded(graph: Graph) -> list[PartitionSpec]:
-    """Split one dimension of a lone call. In a chain, the next op might refuse it."""
-    call, *others = graph.calls
-    for dim in [] if others else call.op.shardable("split"):
-        half = {**call.sizes, dim: call.sizes[dim] // 2}
-        if call.sizes[dim] % 2 == 0 and call.op.admits(half, call.choices):
-            return call.specs({dim: ["i"]})
-    return [jax.P()] * len(graph.arrays)
+    @property
+    def array_specs(self) -> list[PartitionSpec]:
+        """These split one dimension of a lone call. In a chain, the next op might refuse that."""
+        call, *others = self.graph.calls
+        for dim in [] if others else call.op.shardable("split"):
+            half = {**call.sizes, dim: call.sizes[dim] // 2}
+            if call.sizes[dim] % 2 == 0 and call.op.admits(half, call.choices):
+                return call.specs({dim: ["i"]})
+        return [jax.P()] * self.count

@@ -1,42 +1,15 @@
-"""What a check computed, and on which JAX, kept so that releases can be compared bit by bit."""
+"""What a check computed, kept so that releases can be compared bit by bit."""
 
 import hashlib
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
-
-from hilaws.storage import files
 
 Observed: TypeAlias = np.ndarray[Any, Any]
 TEXT = "text"
 MAX_VALUES = 2048  # for each case
-PACKAGES = ("jax", "jaxlib")
-
-
-@dataclass(frozen=True)
-class Imported:
-    name: str
-    version: str
-    file: str
-
-
-def imported() -> list[Imported]:
-    """The jax and jaxlib of this process, by their own account and not by package metadata."""
-    return [
-        Imported(name, import_module(f"{name}.version").__version__, str(module.__file__))
-        for name, module in zip(PACKAGES, map(import_module, PACKAGES))
-    ]
-
-
-def imported_by_workers(folder: Path) -> list[Imported]:
-    notes = (path.read_bytes() for path in sorted(folder.glob("*.imported")))
-    return [module for note in notes for module in msgspec.json.decode(note, type=list[Imported])]
 
 
 def ordinals(x: Observed) -> Observed:
@@ -63,7 +36,6 @@ def _path(folder: Path, check_id: str) -> Path:
 
 
 def save(folder: Path, check_id: str, observed: dict[str, Observed]) -> None:
-    files.write(folder / f"{os.getpid()}.imported", msgspec.json.encode(imported()))
     if observed:
         np.savez(_path(folder, check_id), allow_pickle=False, **observed)
 

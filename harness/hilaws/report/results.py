@@ -7,7 +7,7 @@ from typing import Literal
 
 from hilaws.blame.failures import Failure
 from hilaws.declare.law import FAMILIES, CheckId
-from hilaws.storage import serializing
+from hilaws.storage import files
 
 REPORT_FORMAT = 1
 Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
@@ -108,4 +108,4 @@ class Report:
         return 2 if blames == {"hilaws"} else 1
 
     def to_json(self) -> str:
-        return serializing.to_json(self)
+        return files.to_json(self)

@@ -1,6 +1,7 @@
 """What a failure leaves behind: its case as a file, and a script."""
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,10 @@ from hilaws.blame.failures import Failure
 from hilaws.errors import SetupError
 from hilaws.generate import values
 from hilaws.generate.cases import Case
-from hilaws.laws.trial import BaseTrial
-from hilaws.report.reproducers import Unwritable, reproducer
+from hilaws.laws.trial import BaseTrial, Reproduction
+from hilaws.report.reproducers import verifying
+from hilaws.report.reproducers.program import script_for
+from hilaws.report.reproducers.syntax import Unwritable
 from hilaws.storage import files
 
 
@@ -50,10 +53,33 @@ def _script(trial: BaseTrial, failure: Failure, title: str, path: Path) -> str:
     if trial.law.over == "goldens":
         return ""
     try:
-        trial.script = trial.script or reproducer(trial, failure)
+        trial.script = trial.script or _reproducer(trial, failure)
         files.write(path, f"{title!r}\n\n{trial.script}")
     except (Unwritable, SetupError) as error:
         with suppress(OSError):
             path.unlink()  # an earlier run's
         return f"none, because {error}"
     return str(path)
+
+
+def _reproducer(trial: BaseTrial, failure: Failure) -> str:
+    """The text of a script that fails as `trial` did. Raises `Unwritable` if there is none."""
+    if verifying.VARIABLE in os.environ:  # or a module that runs checks on import would recur
+        raise Unwritable("this run is itself part of a script")
+    for importing in (False, True):
+        try:
+            with jax.enable_x64(trial.graph.x64 or jax.config.values["jax_enable_x64"]):
+                script = script_for(trial, trial.reproduction or _plain(trial), failure, importing)
+            problem = verifying.difference(script, trial.graph.subject)
+        except Unwritable as error:
+            problem = str(error)
+        except (Exception, SystemExit) as error:  # reading a user's objects runs their code
+            problem = f"writing it raised {type(error).__name__}: {error}"
+        if not problem:
+            return script.text
+    raise Unwritable(problem)
+
+
+def _plain(trial: BaseTrial) -> Reproduction:
+    """A law can fail before it runs anything, as it traces the op for its types."""
+    return Reproduction(trial.graph.observed, trial.samples(), jit=True, own=False)

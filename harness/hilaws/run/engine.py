@@ -2,10 +2,11 @@
 
 import gc
 import itertools
+import math
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,13 +30,16 @@ from hilaws.laws.checks import Check
 from hilaws.laws.trial import BaseTrial
 from hilaws.report import observations, saving
 from hilaws.report.results import Result, Status
-from hilaws.run import case_limits
 from hilaws.run.options import Options
 
 # JAX keeps each program that runs eagerly, at about a megabyte each.
 CHECKS_PER_CLEARING = 100
 # Tracing allocates so much that Python's default, 700 to 2,000, costs a tenth of a warm run.
 ALLOCATIONS_PER_COLLECTION = 50_000
+# A planned array has up to 2**16 elements before its batch axes, and up to 512 examples.
+MAX_ARRAY = 2**23
+MAX_ARRAY_IN_ALL_EXAMPLES = 2**26
+MAX_STEPS = 2**36  # an op may loop over all of its dimensions at once, as a matmul does
 _CHECKS_RUN = itertools.count(1)
 
 
@@ -138,7 +142,7 @@ def replay(check: Check, case: Case, options: Options) -> Result:
         if not check.undeclared:
             if not check.fits(case):
                 raise SetupError(f"the saved case doesn't fit {check.id} as it is declared now")
-            case_limits.require_modest(check.trial(case))
+            _require_modest(check.trial(case))
     return run(check, replace(options, shrink=False), case.source, [case])
 
 
@@ -188,3 +192,21 @@ def _simplest(check: Check, case: Case, verdict: Failure) -> Case:
 
 def _words(failure: Failure) -> list[str]:
     return re.findall(r"[A-Za-z_]{4,}", failure.message)
+
+
+def _require_modest(trial: BaseTrial) -> None:
+    """Refuse a case that fits its check, but would exhaust the machine. This draws no values."""
+    case, batch = trial.case, math.prod(trial.batch)
+    for call in trial.graph.calls:
+        shapes = list(call.shapes)
+        with suppress(Exception):  # the type doesn't trace, which is for the replay to report
+            shapes += [leaf.shape for leaf in call.result_leaves]
+        largest = batch * max(map(math.prod, shapes), default=1)
+        steps = batch * math.prod(call.sizes.values()) * case.examples
+        for what, size, limit in [
+            ("elements in one array", largest, MAX_ARRAY),
+            ("elements over its examples", largest * case.examples, MAX_ARRAY_IN_ALL_EXAMPLES),
+            ("as the product of its sizes and examples", steps, MAX_STEPS),
+        ]:
+            if size > limit:
+                raise SetupError(f"the case is too large: {size:,} {what}; the limit is {limit:,}")

@@ -16,8 +16,17 @@ from hilaws.generate.draws import Draw
 from hilaws.generate.shrinking import shrink
 from hilaws.programs.building import is_possible
 from hilaws.programs.checks import GENERATED, ProgramCheck
-from hilaws.programs.nodes import node_for, ops_of, possible_wires
-from hilaws.programs.specs import FLAGS, MAX_DEPTH, Checking, Node, Role, Spec
+from hilaws.programs.specs import (
+    FLAGS,
+    MAX_DEPTH,
+    Checking,
+    Node,
+    Role,
+    Spec,
+    node_for,
+    ops_of,
+    possible_wires,
+)
 from hilaws.programs.transformations import TRANSFORMATIONS
 from hilaws.report.results import Result
 from hilaws.run import engine

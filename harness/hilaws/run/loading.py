@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -13,9 +12,10 @@ from typing import Any
 from hilaws.blame.stand_ins import CONTROL
 from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
-from hilaws.run import origins, project
+from hilaws.run import crashes, origins, project
 
 _BUNDLED = "hilaws_bundled"
+_LOADING = ("hilaws", "importlib", "_frozen_importlib", "_frozen_importlib_external", "_pytest")
 
 
 def _execute(name: str, path: Path) -> ModuleType:
@@ -96,20 +96,11 @@ def load_for_case(source: str, case: Path) -> list[Subject]:
 
 
 def _import_problem(error: BaseException) -> str:
-    ours: tuple[str, ...] = (
-        str(Path(__file__).parents[1]),
-        str(Path(importlib.__file__).parent),
-        "<",
-    )
-    if pytest := sys.modules.get("_pytest"):
-        ours += tuple(pytest.__path__)
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
-    ]
     cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}: {error}"
     if not isinstance(error, Exception):
         cause = f"its import ended early, so nothing can be checked: {cause}"
-    return cause + (f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else "")
+    lines = [line for package, line in crashes.lines_of(error) if package not in _LOADING]
+    return f"{cause} (at {lines[-1]})" if lines else cause
 
 
 def _subjects(value: object) -> list[Subject]:

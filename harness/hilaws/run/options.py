@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 
-from hilaws.generate.profiles import PROFILES, Profile
+from hilaws.generate.cases import PROFILES, Profile
 from hilaws.report.results import Report, Result, in_order
 
 

@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from hilaws.errors import SetupError
-from hilaws.storage import files, serializing
+from hilaws.storage import files
 
-_TABLE = ("tool", "hilaws")
+_TABLE = "tool.hilaws"
 # Files that mark a project, or in which someone might expect hilaws to find its settings.
 _OTHER_SETTINGS = ("setup.py", "setup.cfg", "hilaws.toml", ".hilaws.toml")
 _ADVICE = (
@@ -61,13 +61,20 @@ def listed() -> list[str]:
     path = pyproject()
     if path is None:
         return []
-    tables = dict(_tables(files.read_toml(path)))
-    for name, table in tables.items():
-        if _is_near_miss(name, table):
-            raise SetupError(f"{path}: hilaws reads [tool.hilaws], not [{'.'.join(name)}]")
+    top = files.read_toml(path)
+    tables = top | {
+        f"{group}.{name}": table
+        for group in ("tool", "tools")
+        if isinstance(top.get(group), dict)
+        for name, table in top[group].items()
+    }
+    for name in tables:
+        word = re.sub(r"^tools?|[^a-z]", "", name.lower())
+        if SequenceMatcher(None, word, "hilaws").ratio() >= 0.8 and (name != _TABLE or name in top):
+            raise SetupError(f"{path}: hilaws reads [{_TABLE}], not [{name}]")
     if _TABLE not in tables:
         return []
-    subjects = serializing.parse(Settings, tables[_TABLE], f"{path}: [tool.hilaws]").subjects
+    subjects = files.parse(Settings, tables[_TABLE], f"{path}: [{_TABLE}]").subjects
     if not subjects:
         raise SetupError(f"{path}: [tool.hilaws] lists no subjects")
     parts = [source.rpartition(":") for source in subjects]
@@ -75,22 +82,3 @@ def listed() -> list[str]:
         (os.path.relpath(path.parent / where) if where.endswith(".py") else where) + colon + name
         for where, colon, name in parts
     ]
-
-
-def _tables(
-    table: dict[str, object], name: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], dict[str, object]]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield (*name, key), value
-            yield from _tables(value, (*name, key))
-
-
-def _is_near_miss(name: tuple[str, ...], table: dict[str, object]) -> bool:
-    if name[:2] == _TABLE:
-        return False
-    # Deeper tables may be about the package, as [tool.uv.sources.hilaws] is.
-    if "subjects" not in table and name[:-1] not in [(), ("tool",), ("tools",)]:
-        return False
-    word = re.sub(r"^tools?|[^a-z]", "", name[-1].lower())
-    return SequenceMatcher(None, word, "hilaws").ratio() >= 0.8

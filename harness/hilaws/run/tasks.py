@@ -12,11 +12,11 @@ from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
 from hilaws.laws import goldens
 from hilaws.laws.checks import Check, OpCheck
+from hilaws.processes import SCOUT
 from hilaws.programs.checks import sweep
 from hilaws.report.results import Result
 from hilaws.run import engine
 from hilaws.run.catalogue import checks, find
-from hilaws.run.messages import SCOUT
 from hilaws.run.options import Options
 
 Sources = Mapping[Subject, str]  # each subject, and where a saved case can import it from

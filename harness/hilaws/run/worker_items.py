@@ -8,28 +8,30 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import jax
+import jaxlib.version
 import msgspec
 import pytest
 
-from hilaws import environment
+from hilaws import processes
 from hilaws.blame.stand_ins import CONTROL
 from hilaws.declare.law import CheckId
 from hilaws.errors import SetupError
 from hilaws.execute import devices
 from hilaws.report.results import Result
-from hilaws.run import crashes, fuzzing, loading, messages
+from hilaws.run import crashes, fuzzing, loading
 from hilaws.run.options import Options
 from hilaws.run.tasks import Sources, Task, tasks
 from hilaws.storage import files
 
-FOLDER = Path(os.environ[environment.WORKER_FOLDER])
-OPTIONS = msgspec.json.decode((FOLDER / messages.OPTIONS_FILE).read_bytes(), type=Options)
+FOLDER = Path(os.environ[processes.WORKER_FOLDER])
+OPTIONS = msgspec.json.decode((FOLDER / processes.OPTIONS_FILE).read_bytes(), type=Options)
 
 
 @contextmanager
 def _within_the_timeout() -> Iterator[None]:
     """pytest's own timer covers tests, but not their collection."""
-    with (FOLDER / messages.HANG_FILE).open("a") as file:
+    with (FOLDER / processes.HANG_FILE).open("a") as file:
         if OPTIONS.workers:
             faulthandler.dump_traceback_later(OPTIONS.timeout, file=file, exit=True)
         try:
@@ -51,7 +53,8 @@ def _for_a_comparison(sources: Sources) -> list[Task]:
     """
     ids = [CheckId.parse(task.id) for task in _tasks(sources, Options(laws=("*",)))]
     matched = tuple(pattern for pattern in OPTIONS.laws if any(x.matches(pattern) for x in ids))
-    files.write(Path(OPTIONS.record, messages.MATCHED_FILE), msgspec.json.encode(matched))
+    imported = {x.__name__: (x.__file__, x.version.__version__) for x in (jax, jaxlib)}
+    files.write(Path(OPTIONS.record, processes.SIDE_FILE), files.to_json([imported, matched]))
     if OPTIONS.laws and not matched:
         return []
     index, count = OPTIONS.shard

@@ -14,13 +14,13 @@ import execnet
 import msgspec
 import pytest
 
-from hilaws import environment
+from hilaws import processes
 from hilaws.blame.failures import Failure, Kind
 from hilaws.declare.law import CheckId
 from hilaws.errors import SetupError
 from hilaws.execute import cache
 from hilaws.report.results import Report, Result
-from hilaws.run import crashes, interrupts, messages
+from hilaws.run import crashes, interrupts
 from hilaws.run.options import Options
 
 MAX_WORKERS = 8
@@ -34,27 +34,6 @@ def default_workers() -> int:
 
 
 @dataclass(eq=False)
-class _Processes:
-    """xdist asks its workers to stop, which one that hangs in a type's code never hears."""
-
-    gateways: list[execnet.Gateway] = field(default_factory=list)
-
-    def pytest_xdist_newgateway(self, gateway: execnet.Gateway) -> None:
-        self.gateways.append(gateway)
-
-    def pytest_keyboard_interrupt(self) -> None:
-        self.kill()
-
-    def pytest_internalerror(self) -> None:
-        self.kill()
-
-    def kill(self) -> None:
-        for gateway in self.gateways:  # execnet has no public way, and a pid may have been reused
-            gateway._io.kill()
-            gateway._io.wait()
-
-
-@dataclass(eq=False)
 class _Listener:
     options: Options
     progress: Progress
@@ -65,7 +44,17 @@ class _Listener:
     errors: dict[str, None] = field(default_factory=dict)
     started: dict[str, float] = field(default_factory=dict)
     ready: set[object] = field(default_factory=set)  # the workers that have their subjects
+    gateways: list[execnet.Gateway] = field(default_factory=list)
     interrupted: bool = False
+
+    def kill_workers(self) -> None:
+        """xdist asks its workers to stop, which one that hangs in a type's code never hears."""
+        for gateway in self.gateways:  # execnet has no public way, and a pid may have been reused
+            gateway._io.kill()
+            gateway._io.wait()
+
+    def pytest_xdist_newgateway(self, gateway: execnet.Gateway) -> None:
+        self.gateways.append(gateway)
 
     def pytest_xdist_node_collection_finished(self, node: object, ids: Sequence[str]) -> None:
         self.ready.add(node)
@@ -81,11 +70,12 @@ class _Listener:
 
     def pytest_internalerror(self, excrepr: object) -> None:
         self.errors[f"{crashes.OUR_FAULT}\n{excrepr}"] = None
+        self.kill_workers()
 
     def pytest_testnodedown(self, node: object, error: object) -> None:
         if not error or node in self.ready:
             return
-        hang = self.folder / messages.HANG_FILE
+        hang = self.folder / processes.HANG_FILE
         if hang.exists() and (stack := hang.read_text(errors="replace")):
             frames = [line for line in stack.splitlines() if "<frozen importlib" not in line]
             message = f"importing the subjects ran past the timeout of {self.options.timeout:g} s"
@@ -96,6 +86,7 @@ class _Listener:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.interrupted = excinfo.type is KeyboardInterrupt or "keyboard" in str(excinfo.value)
+        self.kill_workers()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.started[nodeid] = time.monotonic()
@@ -104,11 +95,11 @@ class _Listener:
         sent = dict(report.user_properties)
         if report.when in ("setup", "teardown") and report.passed:
             return
-        if messages.ERROR in sent:
-            self.errors[str(sent[messages.ERROR])] = None
-        elif messages.RESULT in sent:
-            self.results.append(msgspec.json.decode(str(sent[messages.RESULT]), type=Result))
-        elif report.skipped and messages.CHECK not in sent:  # pytest's stand-in for no tasks
+        if processes.ERROR in sent:
+            self.errors[str(sent[processes.ERROR])] = None
+        elif processes.RESULT in sent:
+            self.results.append(msgspec.json.decode(str(sent[processes.RESULT]), type=Result))
+        elif report.skipped and not crashes.check_of(report):  # pytest's stand-in for no tasks
             self.total = 0
             return
         elif report.failed and report.when in ("setup", "call", "teardown"):
@@ -121,28 +112,15 @@ class _Listener:
 
     def _lost(self, report: pytest.TestReport) -> Result:
         """The result of a check that sent none."""
-        name = report.nodeid.partition("[")[2].removesuffix("]").removesuffix(messages.SCOUT)
+        name, options = (crashes.check_of(report) or "").removesuffix(processes.SCOUT), self.options
         seconds = time.monotonic() - self.started.get(report.nodeid, time.monotonic())
+        error, message = Kind.CRASH.value, "the check ended its worker process"
         if report.skipped:
             error, message = "Skipped", f"the check was skipped: {report.longreprtext}"
-        elif seconds >= self.options.timeout - 0.5:
-            error, message = (
-                Kind.TIMEOUT.value,
-                f"the check was still running after {self.options.timeout:g} s",
-            )
-        else:
-            error, message = Kind.CRASH.value, "the check ended its worker process"
-        sources = list(self.options.subjects)
-        if CheckId.parse(name).subject == "control":
-            sources = ["control"]
-        chosen = (
-            "--law",
-            name,
-            "--seed",
-            str(self.options.seed),
-            "--profile",
-            self.options.profile.name,
-        )
+        elif seconds >= options.timeout - 0.5:
+            error, message = Kind.TIMEOUT.value, f"the check still ran after {options.timeout:g} s"
+        sources = ["control"] if CheckId.parse(name).subject == "control" else options.subjects
+        chosen = "--law", name, "--seed", str(options.seed), "--profile", options.profile.name
         hook = f"hilaws check {shlex.join([*sources, *chosen])} -n 0, in a debugger"
         return Result(name, "failed", failure=Failure(error, message, blame="unknown", hook=hook))
 
@@ -164,17 +142,17 @@ def run(options: Options, progress: Progress) -> tuple[Report, list[str]]:
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # those are for the user's own tests
         os.environ.pop(name, None)
     os.environ.pop("PYTHONOPTIMIZE", None)  # a worker must run the `assert`s of a law
-    os.environ.update(environment.CPU_ONLY)
+    os.environ.update(processes.CPU_ONLY)
     os.environ[cache.VARIABLE] = str(cache.cache_dir())  # so that workers share a stand-in too
     with TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
-        os.environ[environment.WORKER_FOLDER] = folder
-        Path(folder, messages.OPTIONS_FILE).write_bytes(msgspec.json.encode(options))
-        listener, processes = _Listener(options, progress, Path(folder)), _Processes()
+        os.environ[processes.WORKER_FOLDER] = folder
+        Path(folder, processes.OPTIONS_FILE).write_bytes(msgspec.json.encode(options))
+        listener = _Listener(options, progress, Path(folder))
         with interrupts.on_termination():
             try:
-                status = pytest.main(arguments, [listener, processes])
+                status = pytest.main(arguments, [listener])
             finally:
-                processes.kill()
+                listener.kill_workers()
     if listener.interrupted:
         raise KeyboardInterrupt
     stopped = options.fail_fast and any(result.broken for result in listener.results)

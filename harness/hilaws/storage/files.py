@@ -1,5 +1,6 @@
-"""Reading users' files, and writing ours whole or not at all."""
+"""Reading users' files with errors that name the cause, and writing ours whole or not at all."""
 
+import inspect
 import json
 import os
 import re
@@ -8,7 +9,9 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from hilaws.errors import SetupError
 
@@ -72,3 +75,29 @@ def write(path: Path, content: str | bytes, mode: int = 0o666) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise SetupError(f"cannot write {path}: {error.strerror}") from error
+
+
+T = TypeVar("T")
+
+
+def to_json(record: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1).decode() + "\n"
+
+
+def versioned(data: object, supported: int, path: Path) -> dict[str, Any]:
+    """The rest of `data`, if its `format` is one that this release reads."""
+    if not isinstance(data, dict) or "format" not in data:
+        raise SetupError(f"{path}: has no 'format' field")
+    if data["format"] != supported:
+        raise SetupError(f"{path}: has format {data['format']!r}, but hilaws reads {supported}")
+    return {key: value for key, value in data.items() if key != "format"}
+
+
+def parse(cls: type[T], data: object, where: str) -> T:
+    known = inspect.signature(cls).parameters
+    if isinstance(data, dict) and (unknown := data.keys() - known):
+        raise SetupError(f"{where}: unknown field {min(unknown)!r}")
+    try:
+        return msgspec.convert(data, cls)
+    except msgspec.ValidationError as error:
+        raise SetupError(f"{where}: {error}") from error

@@ -54,14 +54,8 @@ class Runner:
             parent=os.getpid(),
         )
         files.write(folder / "request", msgspec.json.encode(request))
-        command: list[str | Path] = [
-            environment.python,
-            "-P",
-            "-m",
-            "hilaws.upgrade.probe",
-            folder / "request",
-            folder / "answer",
-        ]
+        probe = str(environment.python), "-P", "-m", "hilaws.upgrade.probe"
+        command = [*probe, str(folder / "request"), str(folder / "answer")]
         status = children.run(command, os.environ | environment.variables).returncode
         if status or not (folder / "answer").exists():
             return Run(Side(shown, "unknown", f"the run ended with status {status}"), folder)

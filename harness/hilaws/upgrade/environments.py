@@ -22,7 +22,7 @@ from hilaws.upgrade.uv_settings import JAX, OVERRIDES, name_of
 
 KEEP_DAYS = 30
 # The comparison itself runs outside the environments.
-NOT_NEEDED = ("jax", "uv", "filelock", "jinja2")
+NOT_NEEDED = ("jax", "uv", "filelock", "jinja2", "tomli-w")
 
 
 def requirement_for(side: str) -> str:

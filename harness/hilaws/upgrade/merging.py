@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hilaws.errors import SetupError
 from hilaws.report.results import REPORT_FORMAT, Report, in_order
-from hilaws.storage import files, serializing
+from hilaws.storage import files
 from hilaws.upgrade.reports import Comparison, Side
 
 MAX_REPORT_MIB = 512  # a subject takes about 0.6 for each release
@@ -14,11 +14,11 @@ Shards = Sequence[tuple[Path, Report | Comparison]]
 
 
 def load(path: Path) -> Report | Comparison:
-    data = serializing.versioned(files.read_json(path, MAX_REPORT_MIB), REPORT_FORMAT, path)
+    data = files.versioned(files.read_json(path, MAX_REPORT_MIB), REPORT_FORMAT, path)
     data["format"] = REPORT_FORMAT
     if "changes" not in data:
-        return serializing.parse(Report, data, str(path))
-    comparison = serializing.parse(Comparison, data, str(path))
+        return files.parse(Report, data, str(path))
+    comparison = files.parse(Comparison, data, str(path))
     if not comparison.sides:
         raise SetupError(f"{path}: compares no releases")
     return comparison

@@ -75,12 +75,8 @@ def resolve(
         override.write_text("\n".join(overrides))
         run(
             *("pip", "compile", "-", "--python", interpreter, "--output-file", str(pins)),
-            *options,
-            *(
-                "--no-header",
-                "--no-annotate",
-                *(["--overrides", str(override)] if overrides else []),
-            ),
+            *("--no-header", "--no-annotate", *options),
+            *(["--overrides", str(override)] if overrides else []),
             given="\n".join(requirements),
             without=without,
         )

@@ -5,13 +5,13 @@ hands it one file with the settings that say where packages come from and how th
 """
 
 import glob
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from packaging.utils import canonicalize_name
 
 from hilaws.run import project
@@ -62,7 +62,7 @@ def variables(without: tuple[str, ...] = ()) -> dict[str, str]:
 
 def as_toml(without: tuple[str, ...] = ()) -> str:
     """The text of a uv.toml, without the settings named."""
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in _settings(without).items())
+    return tomli_w.dumps(_settings(without))
 
 
 def offline() -> bool:
@@ -190,11 +190,3 @@ def _is_superseded(index: Table, earlier: list[Table]) -> bool:
         for other in earlier
         for key in ("name", "default")
     )
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False, default=str)

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hilaws import environment
+from hilaws import processes
 from hilaws.declare.subject import Subject
 from hilaws.oracles.comparing import WrongExample
 
@@ -77,7 +77,7 @@ def _essence(message: str) -> str:
 
 def _run(text: str, folder: Path) -> int:
     (folder / "script.py").write_text(text, encoding="utf-8")
-    if environment.WORKER_FOLDER in os.environ:
+    if processes.WORKER_FOLDER in os.environ:
         # The check has its verdict, which --timeout must not replace. SECONDS takes over.
         faulthandler.cancel_dump_traceback_later()
     witness = Path(__file__).with_name("witness.py")
@@ -96,7 +96,7 @@ def _run(text: str, folder: Path) -> int:
 
 def _environment() -> dict[str, str]:
     """A script must bring its own settings, and find the user's code by itself."""
-    dropped = ("JAX_", "XLA_FLAGS", "PYTEST_", environment.WORKER_FOLDER)
+    dropped = ("JAX_", "XLA_FLAGS", "PYTEST_", processes.WORKER_FOLDER)
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     paths = (Path(x).absolute() for x in kept.get("PYTHONPATH", "").split(os.pathsep))
     libraries = [str(x) for x in paths if "site-packages" in x.parts or (x / "jax").is_dir()]
