@@ -1,4 +1,4 @@
-"""The guide's code does what the guide says."""
+"""The code in the guide, and in the page that follows it, does what they say."""
 
 import re
 import shlex
@@ -9,7 +9,8 @@ import pytest
 
 from . import commands
 
-GUIDE = (Path(__file__).parents[1] / "docs" / "guide.md").read_text()
+DOCS = Path(__file__).parents[1] / "docs"
+GUIDE = (DOCS / "guide.md").read_text()
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
 
 
@@ -53,3 +54,15 @@ def test_the_seeded_fault_is_shown_once_an_op_and_replays(folder):
     assert commands.hilaws(folder, *replay).returncode == 1
     (folder / "diagonal.py").write_text(FILES["diagonal.py"])
     assert commands.hilaws(folder, *replay).returncode == 0
+
+
+def test_each_further_capability_is_checked_and_green(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "capabilities.md").read_text(), re.DOTALL)
+    (tmp_path / "more.py").write_text("\n".join(blocks))
+    laws = "matches_the_model", "hold_after_every_op", "refusals_raise", "equals_the_loop"
+    laws += "grad_matches_*", "matches_its_golden", "equals_the_global_op/matmul_q"
+    chosen = [word for law in laws for word in ("--law", law)]
+    options = "--profile", "quick", "--accept", "-n", "0"
+    done = commands.hilaws(tmp_path, "check", "more.py:QARRAY", *chosen, *options)
+    assert re.search(r": \d\d passed;", done.stdout), done.stdout + done.stderr
+    assert list((tmp_path / "goldens" / "quantize_rows").glob("*.txt"))
