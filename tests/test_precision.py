@@ -184,3 +184,17 @@ def test_a_second_difference_beside_a_kink_is_no_verdict(check):
         return part * (1 - abs(part)) / 3e4 + x
 
     assert check(boxed(knees, knees), SECOND) == PASSED
+
+
+@pytest.mark.parametrize(("dtype", "allowed"), [("float16", 2e-3), ("bfloat16", 1.6e-2)])
+def test_a_direction_that_happens_to_cancel_takes_nothing_from_a_declared_tolerance(dtype, allowed):
+    def rough_log(x, y):
+        return x * jnp.log(y).astype(dtype)
+
+    def subject(f):
+        steep, declared = Dense("m n", low=0.1, high=10.0), Tolerance(allowed, grad_rtol=allowed)
+        return boxed(f, lambda x, y: x * np.log(y), steep, shape="m n", tolerance=declared)
+
+    for seed in range(3):
+        assert statuses(subject(rough_log), GRAD, seed=seed) == PASSED
+    assert statuses(subject(with_slope(rough_log, 1 + 2 * allowed)), GRAD) == FAILED

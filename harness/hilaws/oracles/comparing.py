@@ -139,6 +139,10 @@ class _Output:
         size, largest = finite_size(self.want[rows]), self._largest[rows]
         if self.expected.elementwise:
             return size
+        if self.rule.rerun and size.ndim == 1:
+            largest = np.maximum(
+                largest, conditioning.turned(self._answers, self.samples.take(rows))
+            )
         size = np.maximum(np.maximum(size, self._terms(rows)), self._typical_terms)
         # A zero that no input moves, as above a triangle, is what is left of the whole.
         inputs = [finite_size(widen(x[rows])) for x in self.samples.inputs["arrays"]]

@@ -78,6 +78,13 @@ def drift(answers: Answers, samples: Samples, want: Stack, step: float) -> Stack
     return np.nan_to_num(_moves(answers, samples, want, _nudge(lambda x, _: x * (1 + step)), 1)[0])
 
 
+def turned(answers: Answers, samples: Samples) -> Stack:
+    """The size of a derivative along other directions, since the drawn one may happen to cancel."""
+    turn, tangents = _nudge(lambda x, u: x * np.sign(u)), samples.inputs["tangents"]
+    others = (samples.with_inputs(tangents=list(map(turn, tangents))) for _ in range(PROBES))
+    return np.max([finite_size(widen(answers(x, np.asarray))) for x in others], axis=0)
+
+
 def term_size(answers: Answers, samples: Samples, want: Stack, noise: Stack, step: float) -> Stack:
     """The size of the terms that each answer is made of, however they cancel.
 
