@@ -16,7 +16,7 @@ from properties.subjects import QARRAY
 ROOT = Path(__file__).parents[1]
 DIGEST = """
 import hashlib, {extra}
-from hilaws.generate.profiles import PROFILES
+from hilaws.generate.cases import PROFILES
 from hilaws.run import catalogue
 from properties.subjects import QARRAY
 plans = [c.cases(PROFILES["ci"], 0) for c in catalogue.checks(QARRAY)]

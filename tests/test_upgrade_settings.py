@@ -87,7 +87,7 @@ def test_a_workspace_s_index_comes_before_the_user_s(index, tmp_path):
     ("release", "setting", "cause"),
     [
         ({"python": ">=3.90"}, "", "Python 3."),
-        ({"day": "2022-01-01"}, "exclude-newer = 2021-01-01", "uv's exclude-newer"),
+        ({"day": "2022-01-01"}, 'exclude-newer = "2021-01-01"', "uv's exclude-newer"),
         ({"day": "2022-01-01"}, 'exclude-newer-package.jax = "2021-01-01"', "uv's exclude-newer"),
         ({"needs": ["jaxlib==3"]}, "", "what it depends on"),
     ],

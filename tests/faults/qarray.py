@@ -539,7 +539,7 @@ def broadcast_is_unsharded(right, x, dim, like):
     return right(x, dim, unsharded(like))
 
 
-@fault("QArrayTy.inc_rank", "rank_rules_keep_shardings", wrong("arrays after inc_rank"))
+@fault("QArrayTy.inc_rank", "rank_rules_keep_shardings", wrong("inc_rank of"))
 def inc_rank_drops_the_sharding(right, self, size, spec):
     return self if spec is None else QArrayTy(unsharded(right(self, size, spec).dense))
 

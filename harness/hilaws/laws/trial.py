@@ -248,9 +248,8 @@ class Trial(BaseTrial):
     @property
     def graph_model(self) -> GraphModel:
         def operands(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
-            return self._run_shared(self.call.operand_views, samples) if self.call.made else [], [
-                None
-            ]
+            views = self._run_shared(self.call.operand_views, samples) if self.call.made else []
+            return views, [None]
 
         return GraphModel(self.graph, operands, self.wrt, slopes_only=True)
 

@@ -21,7 +21,7 @@ from hilaws.laws.trial import BaseTrial
 from hilaws.oracles.comparing import Expected
 from hilaws.oracles.graph_model import GraphModel, curved
 from hilaws.oracles.precision import Precision
-from hilaws.programs.context import MESH, Context
+from hilaws.programs.context import MESH, Context, context
 from hilaws.programs.specs import FLAGS, MAX_DEPTH, Spec, graph_at
 from hilaws.programs.transformations import TRANSFORMATIONS, Body, Operands, Scored, Transform
 
@@ -83,13 +83,7 @@ def _wrapped(c: Context, apply: Transform, f: Body) -> Body:
         dense, state = x
 
         def g(y: Operands) -> Scored:
-            given = (
-                state
-                if c.role == "closure"
-                else c.graph.enter(y[0])
-                if c.role == "inside"
-                else y[1]
-            )
+            given = state if c.role == "closure" else c.enter(y[0]) if c.role == "inside" else y[1]
             score, returned = f((y[0], given))
             return score, returned if c.role == "through" else []
 
@@ -172,9 +166,8 @@ def equals_the_model(t: ProgramTrial) -> None:
 
     f: Body = body
     for name, role in reversed(t.spec.stack):
-        f = _wrapped(
-            Context(graph, role, t.graph_model.wrt, decoys), TRANSFORMATIONS[name].apply, f
-        )
+        step = TRANSFORMATIONS[name]
+        f = _wrapped(context(graph, role, t.graph_model.wrt, step.needs, decoys), step.apply, f)
 
     def program(arrays: Arrays, tangents: Arrays, cotangents: Arrays) -> Pytree:
         score, state = f(([*arrays, *tangents, *cotangents], graph.enter(arrays)))

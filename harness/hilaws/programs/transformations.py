@@ -61,7 +61,7 @@ def jit(c: Context, g: Body, x: Operands) -> Scored:
 @transformation(("through", "argument"), paired=False)
 def jit_donating(c: Context, g: Body, x: Operands) -> Scored:
     spare = [jnp.copy(array) for array in x[0]]
-    return jax.jit(g, donate_argnums=0)((spare, c.graph.enter([jnp.copy(a) for a in x[0]])))
+    return jax.jit(g, donate_argnums=0)((spare, c.enter([jnp.copy(a) for a in x[0]])))
 
 
 @transformation(paired=False, outermost=True)
@@ -97,8 +97,8 @@ def ref(c: Context, g: Body, x: Operands) -> Scored:
 @transformation(("inside", "through"))
 def stop_gradient(c: Context, g: Body, x: Operands) -> Scored:
     score, state = g(x)
-    frozen = lax.stop_gradient(x[1]) if x[1] else c.graph.enter(lax.stop_gradient(x[0]))
-    total = sum(wide(y).real.sum() for y in floats(jax.tree.leaves(c.graph.view(frozen))))
+    frozen = lax.stop_gradient(x[1]) if x[1] else c.enter(lax.stop_gradient(x[0]))
+    total = sum(wide(y).real.sum() for y in floats(jax.tree.leaves(c.view(frozen))))
     return score + jnp.float32(total - lax.stop_gradient(total)), state
 
 
@@ -125,7 +125,7 @@ def with_decoys(c: Context, dense: Arrays, count: int = EXAMPLES) -> list[jax.Ar
 @transformation(OPEN, needs=("vmap",))
 def vmap(c: Context, g: Body, x: Operands) -> Scored:
     dense = with_decoys(c, x[0])
-    state = jax.vmap(c.graph.enter, 0, c.mapping_specs, axis_size=EXAMPLES)(dense) if x[1] else []
+    state = jax.vmap(c.enter, 0, c.mapping_specs, axis_size=EXAMPLES)(dense) if x[1] else []
     specs = c.mapping_specs if state else []
     out_axes = (0, specs if c.role == "through" else [])
     scores, _ = jax.vmap(g, ((0, specs),), out_axes, axis_size=EXAMPLES)((dense, state))
@@ -165,7 +165,7 @@ def scan(c: Context, g: Body, x: Operands) -> Scored:
 @transformation(("argument",), needs=("scan",), paired=False)
 def scan_over(c: Context, g: Body, x: Operands) -> Scored:
     dense = with_decoys(c, x[0])
-    _, states = lax.scan(lambda _, one: (None, c.graph.enter(one)), None, dense, length=EXAMPLES)
+    _, states = lax.scan(lambda _, one: (None, c.enter(one)), None, dense, length=EXAMPLES)
     _, scores = lax.scan(lambda _, one: (None, g(one)[0]), None, (dense, states), length=EXAMPLES)
     return scores[1], []
 
@@ -184,7 +184,7 @@ def fori_loop(c: Context, g: Body, x: Operands) -> Scored:
 
 
 def other_branch(c: Context) -> Body:
-    return lambda x: (blank(x), c.graph.enter(x[0]) if c.role == "through" else [])
+    return lambda x: (blank(x), c.enter(x[0]) if c.role == "through" else [])
 
 
 @transformation(needs=("control_flow",))
@@ -213,7 +213,7 @@ def split(c: Context, g: Body, x: Operands) -> tuple[Body, Operands, Function, A
         return g((merge(dense, c.wrt, part[0]), part[1]))
 
     def made(moved: list[jax.Array]) -> Pytree:
-        return moved, c.graph.enter(merge(dense, c.wrt, moved)) if state else []
+        return moved, c.enter(merge(dense, c.wrt, moved)) if state else []
 
     return h, (pick(dense, c.wrt), state), made, pick(dense[c.count :], c.wrt)
 
@@ -327,7 +327,7 @@ def custom_vjp_optimize_remat(c: Context, g: Body, x: Operands) -> Scored:
 def sharding(c: Context, g: Body, x: Operands) -> Scored:
     specs = 2 * c.array_specs  # for the arrays, and their tangents
     dense = [*map(jax.reshard, x[0], specs), *x[0][len(specs) :]]
-    score, _ = g((dense, c.graph.enter(dense) if x[1] else []))
+    score, _ = g((dense, c.enter(dense) if x[1] else []))
     return score, x[1]
 
 

@@ -21,12 +21,11 @@ from hilaws.execute.calls import Call
 from hilaws.execute.graphs import Graph
 from hilaws.generate.cases import Case
 from hilaws.laws.trial import BaseTrial
-from hilaws.programs.context import Context
 from hilaws.report.reproducers import literals, modules, syntax
 from hilaws.report.reproducers.syntax import Unwritable
 
 Namespace = dict[str, object]
-_HARNESS = (BaseTrial, Variant, Context, Call, Case, ResolvedOp, Subject, Op, Graph)
+_HARNESS = (BaseTrial, Variant, Call, Case, ResolvedOp, Subject, Op, Graph)
 _PUBLIC = ("jax.experimental.hijax", "jax.numpy", "jax.lax", "jax.nn", "jax", "numpy")
 
 
