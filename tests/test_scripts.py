@@ -192,3 +192,16 @@ def test_a_failure_is_reported_though_nothing_can_be_saved(tmp_path):
     assert "expected:" in done.stdout
     assert "the case and its script could not be saved: cannot write" in done.stdout
     assert "hilaws replay" not in done.stdout
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_that_is_compared_by_identity_costs_no_script(tmp_path):
+    factor = 2
+
+    def scaled(x):
+        return x if factor is None else factor * x
+
+    ops = [Op(same, Dense("n"), model=same), Op(scaled, Dense("n"), model=same, name="op")]
+    subject = Subject("mine", make=same, view=same, ops=ops)
+    report = hilaws.check(subject, LAW, shrink=False, failures=tmp_path, raises=False)
+    assert WRONG in commands.script(report.failures[0].failure.script_file).stderr

@@ -5,6 +5,7 @@ import copy
 import dis
 import linecache
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
@@ -97,7 +98,8 @@ def free(
             elif isinstance(step.argval, CodeType):
                 yield from used(step.argval)
 
-    return list(dict.fromkeys(used(compile(text, "<script>", "exec"))))
+    with warnings.catch_warnings(action="ignore"):  # `axis is None` may have become `1 is None`
+        return list(dict.fromkeys(used(compile(text, "<script>", "exec"))))
 
 
 def in_order(definitions: list[str]) -> list[str]:
