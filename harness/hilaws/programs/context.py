@@ -40,7 +40,7 @@ def context(
         if "shard_map" in needs:
             whole = jax.tree.map(lambda y: jax.P(*[None] * y.ndim), view)
             replicated.append(hi_spec(graph.subject, ty, whole))
-    specs = mapping, replicated, _split(graph)
+    specs = mapping, replicated, _split(graph) if "sharding" in needs else []
     return Context(role, len(graph.arrays), wrt, graph.enter, graph.view, decoys, *specs)
 
 
