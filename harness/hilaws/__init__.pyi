@@ -1,5 +1,6 @@
 from .api import Broken as Broken
 from .api import check as check
+from .api import check_op as check_op
 from .api import jax_limits as jax_limits
 from .api import parametrize as parametrize
 from .api import replay as replay
@@ -17,6 +18,7 @@ from .declare.subject import Subject as Subject
 from .declare.subject import Tolerance as Tolerance
 from .errors import Mismatch as Mismatch
 from .errors import SetupError as SetupError
+from .examples.inferring import from_example as from_example
 from .laws.claims import expect as expect
 from .laws.trial import Trial as Trial
 from .report.results import Report as Report

@@ -4,13 +4,25 @@ import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import jax
-from jax._src import ad_util, compilation_cache, config, core, hijax, mesh, xla_bridge
+from jax._src import (
+    ad_util,
+    compilation_cache,
+    config,
+    core,
+    hijax,
+    mesh,
+    source_info_util,
+    xla_bridge,
+)
+from jax._src.interpreters import partial_eval
+from jax._src.lax import lax
+from jax._src.lib import xla_client
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
 from jaxlib import utils
@@ -43,6 +55,8 @@ shard: Callable[..., Any] = core.shard_aval
 unshard: Callable[..., ShapedArray] = vars(core)["unshard_aval"]
 zeros = ad_util.zeros_like_aval
 Jaxpr: TypeAlias = core.Jaxpr
+AbstractValue: TypeAlias = core.AbstractValue
+Equation: TypeAlias = core.JaxprEqn
 
 _SETTINGS = {
     # Blame needs the frame that raised, and JAX hides its own by default.
@@ -76,6 +90,11 @@ def x64_if(wanted: bool) -> AbstractContextManager[object]:
 def varying(aval: Any) -> frozenset[str]:
     """The manual mesh axes along which an array differs from device to device."""
     return frozenset(aval.vma if jax.__version_info__ < (0, 10) else aval.mat.varying)
+
+
+def weakened(x: jax.Array) -> jax.Array:
+    """`x` with a weak type, as a Python number has."""
+    return lax._convert_element_type(x, x.dtype, weak_type=True)
 
 
 def is_hi_class(cls: type) -> bool:
@@ -116,8 +135,9 @@ def without_addresses(text: str) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", text)
 
 
-def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *args: object) -> None:
-    """Trace and lower `f`, calling `watch(primitive, declared_type, value)` on each result."""
+@contextmanager
+def watching_expansions(watch: Callable[..., None]) -> Iterator[Callable[..., list[object]]]:
+    """Call `watch(primitive, declared_type, value)` on each result of an `expand`."""
     call: Any = hijax.call_hi_primitive_p
     expand = call.to_lojax
 
@@ -131,12 +151,25 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
             watch(_prim, declared, value)
         return results
 
+    call.to_lojax = watched
+    try:
+        yield watched
+    finally:
+        call.to_lojax = expand
+
+
+def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *args: object) -> None:
+    """Trace and lower `f`, watching each expansion."""
+
     def alone(primitive: Any, parts: list[Any]) -> None:
         operands = [ty.raise_val(*lo) for ty, lo in zip(primitive.in_avals_flat, parts)]
         watched(*operands, _prim=primitive)
 
-    call.to_lojax = watched
-    try:
+    # What a jitted function inside `f` has lowered before would not be expanded again.
+    for name, lower in vars(partial_eval).items():
+        if name.startswith("lower_jaxpr"):
+            lower.cache_clear()
+    with watching_expansions(watch) as watched:
         traced = jax.jit(lambda *xs: f(*xs)).trace(*args)
         lo_jaxpr(traced)
         # Lowering drops a primitive that declares no results, whatever its `expand` returns.
@@ -144,8 +177,45 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
             if not primitive.out_avals_flat:
                 parts = [ty.lo_ty() for ty in primitive.in_avals_flat]
                 lo_jaxpr(jax.jit(partial(alone, primitive)).trace(parts))
-    finally:
-        call.to_lojax = expand
+
+
+def watch_primitives(on_construction: Callable[..., None], on_bind: Callable[..., None]) -> None:
+    """From now on, tell of each hi primitive that is constructed, and each that is bound."""
+    call: Any = hijax.call_hi_primitive_p
+    bind = call.bind
+
+    def construct(cls: type, /, *args: object, **kwargs: object) -> object:
+        primitive: object = object.__new__(cls)
+        on_construction(primitive, args, kwargs)
+        return primitive
+
+    def watched(*operands: object, _prim: object) -> object:
+        on_bind(_prim, operands)
+        return bind(*operands, _prim=_prim)
+
+    source_info_util.register_exclusion(__file__)  # or JAX's errors would point here
+    HiPrim.__new__, call.bind = staticmethod(construct), watched
+
+
+def static_arguments(jitted: Any) -> dict[str, object]:
+    """The options with which `jax.jit` was told of them."""
+    options = {key: getattr(jitted._jit_info, key) for key in ("static_argnums", "static_argnames")}
+    return {key: value for key, value in options.items() if value}
+
+
+def bound(primitive: Any, operands: Sequence[object]) -> object:
+    """The primitive's results on its flattened operands."""
+    return HiPrim.__call__(primitive, *primitive.in_tree.unflatten(operands))
+
+
+def bits_type(ty: ShapedArray) -> ShapedArray:
+    """For a key, the type of the integers that it holds. For any other array, its own."""
+    return core.physical_aval(ty)
+
+
+def bits_of(x: Any) -> Any:
+    """Likewise for a value, and without binding a primitive, which a trace would record."""
+    return getattr(x, "_base_array", x)
 
 
 def hijax_api() -> dict[str, str]:
@@ -170,6 +240,11 @@ def hijax_api() -> dict[str, str]:
     return {name: form(value) for name, value in names.items()}
 
 
+def new_cpu_devices(count: int) -> list[Any]:
+    """Devices of a client that JAX doesn't list. A mesh may hold them all the same."""
+    return list(xla_client.make_cpu_client(asynchronous=False, num_devices=count).devices())
+
+
 def has_started() -> bool:
     """Whether JAX has its backends, and so its devices."""
     return xla_bridge.backends_are_initialized()
@@ -187,10 +262,19 @@ def _without_a_mesh() -> Iterator[None]:
         concrete.set_local(before)
 
 
+_configurations: list[object] = []
+
+
+def is_configured() -> bool:
+    return bool(_configurations)
+
+
 @contextmanager
 def configured(cache: Any) -> Iterator[None]:
     """Run on the CPU with `cache` for compiled programs, then put everything back."""
     with ExitStack() as undo:
+        _configurations.append(cache)
+        undo.callback(_configurations.pop)
         for name, value in _SETTINGS.items():
             undo.callback(jax.config.update, name, getattr(jax.config, name))
             jax.config.update(name, value)

@@ -1,16 +1,20 @@
 """The Python interface: a plain function, and a pytest helper."""
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hilaws import releases
+from hilaws.arrays import Function, Pytree
 from hilaws.blame import ledger
 from hilaws.blame.ledger import Entry
 from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
+from hilaws.examples import sites
+from hilaws.examples.inferring import from_example
 from hilaws.execute.devices import ask_for_devices, require_devices
 from hilaws.execute.graphs import forget_programs
 from hilaws.generate import cases
@@ -27,7 +31,7 @@ class Broken(AssertionError):
     """A law failed, or nothing was checked. `report` has every result."""
 
     def __init__(self, report: Report) -> None:
-        super().__init__("\n\n".join([*explaining.causes(report), explaining.totals(report)]))
+        super().__init__("\n\n".join([*explaining.causes(report), str(report)]))
         self.report = report
 
 
@@ -57,26 +61,62 @@ def check(
     folder `failures`.
     """
     __tracebackhide__ = True
-    require_devices()
-    forget_programs()
+    ask_for_devices()
+    options = _options(laws, profile, failures, seed=seed, shrink=shrink, fail_fast=fail_fast)
+    return _verdict(_run(_sources(subject), replace(options, accept=accept)), raises)
+
+
+def check_op(
+    fn: Function,
+    /,
+    *args: Pytree,
+    laws: str | Sequence[str] = (),
+    profile: str = "ci",
+    seed: int = 0,
+    shrink: bool = True,
+    fail_fast: bool = False,
+    failures: Path | str | None = Options.failures,
+    raises: bool = True,
+    **keywords: Pytree,
+) -> Report:
+    """Check `fn` near these example arguments, and raise `Broken` unless the report is `ok`.
+
+    The options are those of `check`. Other keywords, such as `model=`, go to `from_example`.
+    The summary says what could not be checked. It goes to stderr, unless it is raised.
+    """
+    __tracebackhide__ = True
+    options = _options(laws, profile, failures, seed=seed, shrink=shrink, fail_fast=fail_fast)
+    subject, source = sites.located(from_example(fn, *args, **keywords), fn, args, keywords)
+    report = _run({subject: source}, options)
+    if report.failures:
+        sites.remember(subject, source)
+    print(_verdict(report, raises), file=sys.stderr)
+    return report
+
+
+def _options(
+    laws: str | Sequence[str], profile: str, failures: Path | str | None, **others: Any
+) -> Options:
     if profile not in PROFILES:
         raise SetupError(f"{profile!r} is not one of the profiles {', '.join(PROFILES)}")
-    options = Options(
+    return Options(
         laws=(laws,) if isinstance(laws, str) else tuple(laws),
         profile=PROFILES[profile],
-        seed=seed,
-        accept=accept,
-        shrink=shrink,
-        fail_fast=fail_fast,
         failures=None if failures is None else str(failures),
+        **others,
     )
+
+
+def _run(sources: Sources, options: Options) -> Report:
+    require_devices()
+    forget_programs()
     results = []
-    for task in tasks(_sources(subject), options):
+    for task in tasks(sources, options):
         if result := task.run():
             results.append(result)
-            if fail_fast and result.broken:
+            if options.fail_fast and result.broken:
                 break
-    return _verdict(options.report(results), raises)
+    return options.report(results)
 
 
 def replay(
@@ -88,19 +128,24 @@ def replay(
 ) -> Report:
     """Run one saved case, by default on the subject that it names."""
     __tracebackhide__ = True
-    require_devices()
-    forget_programs()
     saved = cases.load(Path(case))
-    subjects = _sources(subject) if subject else loading.load_for_case(saved.source, Path(case))
-    found = next(filter(None, (find(one, saved.check) for one in subjects)), None)
-    if found is None:
-        raise SetupError(f"{case}: its subject has no check {saved.check}")
     options = Options(failures=None if failures is None else str(failures))
-    try:
-        result = engine.replay(found, saved, options)
-    except SetupError as error:
-        raise SetupError(f"{case}: {error}") from error
-    return _verdict(options.report([result]), raises)
+
+    def on(*subjects: Subject) -> Report:
+        require_devices()
+        forget_programs()
+        found = next(filter(None, (find(one, saved.check) for one in subjects)), None)
+        if found is None:
+            raise SetupError(f"{case}: its subject has no check {saved.check}")
+        try:
+            return options.report([engine.replay(found, saved, options)])
+        except SetupError as error:
+            raise SetupError(f"{case}: {error}") from error
+
+    if saved.call and not subject:
+        return _verdict(sites.revisit(saved, Path(case), on), raises)
+    subjects = _sources(subject) if subject else loading.load_for_case(saved.source, Path(case))
+    return _verdict(on(*subjects), raises)
 
 
 def jax_limits() -> list[Entry]:

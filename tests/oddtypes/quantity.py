@@ -161,6 +161,8 @@ def detach(value):
 
 def times(a, b):
     x, y = jax.typeof(a), jax.typeof(b)
+    if _jax.axes_text(x.amount) != _jax.axes_text(y.amount):
+        raise TypeError(f"times needs like shapes and shardings, not {x.amount} and {y.amount}")
     return Times(QuantityTy(x.amount, x.unit + y.unit), a, b)(a, b)
 
 

@@ -64,7 +64,10 @@ def _advice(check: Check, trial: BaseTrial, place: Place) -> str:
         if trial.graph.lacks(feature):
             return f"{place.hook} is missing, and the type's own code needs it: write it"
         return f'{place.hook} is missing: write it, or declare unsupported=["{feature}"]'
+    if check.subject.given and trial.law.family in ("lowering", "invariants"):
+        return ""
     if words := check.features(trial.case):
         options = " or ".join(f'unsupported=["{word}"]' for word in dict.fromkeys(words))
-        return f"if the type isn't meant for this, declare {options}"
+        what, verb = ("op", "pass") if check.subject.given else ("type", "declare")
+        return f"if the {what} isn't meant for this, {verb} {options}"
     return ""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hilaws._jax import x64_if
-from hilaws.arrays import floats
 from hilaws.blame.failures import Failure, Kind
 from hilaws.blame.tracebacks import Place, place_of
 from hilaws.errors import Inapplicable, Mismatch, SetupError
 from hilaws.generate.cases import Case
 from hilaws.laws import claims
+from hilaws.laws.admission import require_applicable
 from hilaws.laws.checks import Check
 from hilaws.laws.trial import BaseTrial, Trial
 from hilaws.oracles.comparing import WrongExample, WrongShapes
@@ -37,8 +37,8 @@ def outcome_of(check: Check, case: Case, accept: bool = False, only_lower: bool 
     trial.accept, trial.only_lower = accept, only_lower
     try:
         with x64_if(trial.graph.x64):
-            if isinstance(trial, Trial) and trial.wrt and not floats(trial.call.result_leaves):
-                raise Inapplicable("the op returns no floats, so it has no derivative")
+            if isinstance(trial, Trial):
+                require_applicable(trial)
             if claims.truth(check.law.body(trial)) is False:
                 raise Mismatch("the law returned False")
     except (SetupError, KeyboardInterrupt):

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from hilaws.errors import tried
 from hilaws.execute.calls import Call
 from hilaws.execute.graphs import Graph
 from hilaws.execute.hivalues import is_hi, is_hi_type
+from hilaws.execute.parts import blank
 from hilaws.generate.cases import Case
 from hilaws.laws.checks import Check, OpCheck
 from hilaws.laws.trial import BaseTrial
@@ -64,7 +66,7 @@ CONTROL = control(Style())
 
 def styles_for(graph: Graph) -> list[Style]:
     """The styles in which the control looks to JAX like the graph's first hi type."""
-    types = tried(lambda: jax.tree.leaves([call.types for call in graph.calls]))
+    types = tried(lambda: jax.tree.leaves([(call.types, call.hi_types) for call in graph.calls]))
     if types is None:  # the op can't even be traced, which the control can
         return []
     styles = tried(lambda: _styles_like(next(filter(is_hi_type, types)))) or [Style()]
@@ -74,7 +76,7 @@ def styles_for(graph: Graph) -> list[Style]:
 
 
 def _styles_like(ty: Type) -> list[Style]:
-    value = ty.raise_val(*(np.zeros(x.shape, x.dtype) for x in ty.lo_ty()))
+    value = blank(ty)
     of_type, of_value = (tuple(a for a in ARRAY_ATTRIBUTES if hasattr(x, a)) for x in (ty, value))
     alike = Style(of_type, of_value, hi_tangents=is_hi_type(tried(ty.to_tangent_aval)))
     return [alike, replace(alike, hi_residuals=True)]
@@ -96,7 +98,9 @@ def _with_an_op_like(call: Call, stand_in: Subject) -> Subject:
     """The stand-in with one op, which has the call's operands and so takes the same cases."""
     subject, op = call.op.subject, call.op.declared
     make, view = stand_in.make, stand_in.view
-    formula = _formula([call.op.sides[x.span.start] for x in call.op.operands])
+    assert make and view
+    sides = [call.op.sides[x.span.start] for x in call.op.operands]
+    holds_hi = bool(call.hi_types) and not call.op.takes_hi and call.op.on_arrays
     returns_hi = any(map(is_hi_type, jax.tree.leaves(call.types[1])))
 
     def maker(original: Op) -> Op:
@@ -108,11 +112,18 @@ def _with_an_op_like(call: Call, stand_in: Subject) -> Subject:
 
     def product(*arguments: Value, **_: object) -> Value:
         dense = [view(x) if is_hi(x) else _real(x) for x in arrays(arguments)]
-        result = jnp.einsum(formula, *(2 * x for x in dense))  # an array op on each, as in most ops
+        result = combined(jnp, [view(make(x)) for x in dense] if holds_hi else dense)
         return make(result) if returns_hi else result
 
     def model(*arguments: Stack, **_: object) -> Stack:
-        return np.einsum(formula, *(2 * _real(x) for x in arrays(arguments)))
+        return combined(np, [_real(x) for x in arrays(arguments)])
+
+    def combined(numpy: ModuleType, dense: list[Pytree]) -> Pytree:
+        """With an array op on each operand, as in most ops."""
+        if subject.given:  # whose axes have no names, and may be many
+            total = sum(numpy.sin(2 * x).sum() for x in dense)
+            return numpy.sin(total) * dense[0]
+        return numpy.einsum(_formula(sides), *(2 * x for x in dense))
 
     like = _like(op, product, model)
     like.operands = tuple(
@@ -121,7 +132,7 @@ def _with_an_op_like(call: Call, stand_in: Subject) -> Subject:
     )
     return replace(
         stand_in,
-        make=maker(subject.maker(Hi())),  # type: ignore[arg-type]
+        make=subject.make and maker(subject.maker(Hi())),  # type: ignore[arg-type]
         ops=[like],
         mapping=subject.mapping and Mapping(BoxSpec, subject.mapping.axes),
         # The case says which dimensions are sharded.

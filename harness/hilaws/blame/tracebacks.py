@@ -27,7 +27,16 @@ FEATURE_OF_HOOK = {hook: feature for feature, hooks in _HOOKS.items() for hook i
 _SITE = Path(jax.__file__).parents[1]
 _BASE_CLASSES = "jax/_src/hijax.py"
 _BENEATH = {"numpy", "ml_dtypes", *sys.stdlib_module_names}
-_JUDGING = {"comparing", "conditioning", "differences", "precision", "sampling", "trends", "values"}
+_JUDGING = {
+    "comparing",
+    "conditioning",
+    "differences",
+    "neighbours",
+    "precision",
+    "sampling",
+    "trends",
+    "values",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Place:
     hook: str = ""  # the innermost hook that JAX called
     caller: str = ""  # the line of JAX's that called it
     missing: bool = False  # the type leaves that hook to JAX's base class
+    owner: str = ""  # the class whose hook it is
     primitive: str = ""  # the class of the innermost hi primitive at work
     origin: str = ""  # the innermost line that is neither JAX's nor the harness's
     in_harness: bool = False  # it was raised by the harness's own code
@@ -76,6 +86,7 @@ def place_of(error: BaseException) -> Place:
     )
     for caller, frame in reversed(list(pairwise(frames))):
         missing = frame.file == _BASE_CLASSES and last.name in (frame.name, "_must_override")
-        if frame.name in FEATURE_OF_HOOK and caller.is_jax and (missing or not frame.is_jax):
-            return replace(place, hook=frame.name, caller=caller.line, missing=missing)
+        if frame.name in FEATURE_OF_HOOK and (missing or (caller.is_jax and not frame.is_jax)):
+            owner = type(frame.primitives[0]).__name__
+            return replace(place, hook=frame.name, caller=caller.line, missing=missing, owner=owner)
     return place

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hilaws import releases
 from hilaws.blame import ledger
+from hilaws.blame.excuses import untried
 from hilaws.blame.failures import UNLISTED, Failure
 from hilaws.blame.outcomes import Outcome, outcome_of, remembered
 from hilaws.blame.stand_ins import restated, styles_for
@@ -31,7 +32,7 @@ def judged(check: Check, found: Outcome, ledgers: bool, strict: bool) -> Failure
         reason := ledger.reason_for(ledger.own_entries(check.subject), check.id, failure)
     ):
         failure = replace(failure, ledger=reason)
-    elif excuse := _unclaimed(check, found):
+    elif excuse := untried(found) or _unclaimed(check, found):
         return excuse
     shown = _same_exception(check, found) if found.place else _wrong_answer(check, found)
     listed = shown and ledger.reason_for(ledger.jax_limits(), check.id, shown)

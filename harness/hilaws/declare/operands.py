@@ -4,10 +4,9 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hilaws.arrays import Function, Stack, is_inexact
 from hilaws.declare import shapes
@@ -51,21 +50,40 @@ class Dense:
         """Whether any floats will do."""
         return is_inexact(self) and (self.low, self.high, self.prepare) == (None, None, None)
 
+    @property
+    def is_movable(self) -> bool:
+        """Whether derivatives are taken with respect to it."""
+        return is_inexact(self)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Example(Dense):
-    """An array that is given, and not described. It may meet conditions that nobody stated."""
+    """An array that is given, and not described. It may meet conditions that nobody stated.
 
-    values: Stack
+    A `mask` is never differentiated. Nor is a `part` of a hi argument, whose tangent comes in
+    through its `handle`s.
+    """
+
+    values: Stack  # the array itself, and then its neighbours
+    role: Literal["array", "mask", "part", "handle"] = "array"
+    mappable: bool = True  # False for a hi argument whose type has no leading axis
+    along: Function | None = None  # makes a direction into one that keeps the array's structure
 
     @staticmethod
-    def of(array: ArrayLike) -> "Example":
-        values = np.asarray(array)
-        return Example(" ".join(map(str, values.shape)), values.dtype, values=values)
+    def of(values: Stack, **options: Any) -> "Example":
+        return Example(" ".join(map(str, values.shape[1:])), values.dtype, values=values, **options)
+
+    def surround(self, values: Stack, along: Function | None, is_mask: bool) -> None:
+        """Add the neighbours, which can be found only by calling the op that takes this."""
+        vars(self).update(values=values, along=along, role="mask" if is_mask else self.role)
 
     @property
     def is_free(self) -> bool:
         return False
+
+    @property
+    def is_movable(self) -> bool:
+        return super().is_movable and self.role in ("array", "handle")
 
 
 class Static:

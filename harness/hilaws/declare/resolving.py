@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from hilaws.arrays import Function, is_inexact
+from hilaws.arrays import Function
 from hilaws.declare import shapes
 from hilaws.declare.law import FEATURES
 from hilaws.declare.operands import Dense, Hi, Static, asked_for
@@ -26,6 +26,10 @@ class Operand:
     @property
     def indices(self) -> range:
         return range(self.span.start, self.span.stop)
+
+    @property
+    def is_mappable(self) -> bool:
+        return all(getattr(array, "mappable", True) for array in self.arrays)
 
 
 @lru_cache(maxsize=4096)
@@ -95,7 +99,38 @@ class ResolvedOp:
         """Whether an array has a dtype that JAX has only with `jax_enable_x64`."""
         return any(x.dtype.name.endswith(("t64", "128")) for x in self.arrays)
 
-    def lacks(self, *features: str) -> str | None:
+    @cached_property
+    def on_arrays(self) -> bool:
+        """Whether the declaration has no hi value going in or coming out."""
+        his = [x for op in self.subject.ops for x in op.operands if isinstance(x, Hi)]
+        makers = [self.subject.maker(x) for x in his + [Hi()] * bool(self.subject.make)]
+        return not self.takes_hi and all(self.declared.fn != maker.fn for maker in makers)
+
+    def _absent(self, feature: str) -> str:
+        """What the declaration would need to claim `feature`, if it doesn't have that."""
+        subject, partitioning = self.subject, self.subject.partitioning
+        makers = [x.maker for x in self.operands if x.maker]
+        view = subject.view is None and not self.on_arrays and "view="
+        plain_split = partitioning and self.on_arrays and not subject.make
+        spec = not (plain_split or (partitioning and partitioning.spec))
+        absent = {
+            "vmap": subject.mapping is None and "mapping=",
+            "scan": subject.mapping is None and "mapping=",
+            "sharding": partitioning is None and "partitioning=",
+            "shard_map": (spec and "Partitioning(spec=...)") or view,
+            "model": (any(op.model is None for op in [self.declared, *makers]) and "model=")
+            or view,
+            "conditions": not subject.invariants and "invariants=",
+        }
+        return absent.get(feature) or ""
+
+    def tries(self, feature: str) -> bool:
+        """Whether `feature` is checked though nothing claims it, so that the op may go without."""
+        if self.subject.given:
+            return feature in FEATURES
+        return feature in FEATURES and self.on_arrays and bool(self._absent(feature))
+
+    def lacks(self, *features: str, trying: bool = True) -> str | None:
         """Why the op can't be checked for one of `features`, if it can't."""
         subject = self.subject
         view = subject.op_of(subject.view)
@@ -106,30 +141,26 @@ class ResolvedOp:
         }
         for operand in self.operands:  # `movable` sees to a maker's derivatives
             unsupported |= operand.maker.unsupported - _DERIVATIVES if operand.maker else set()
-        partitioning = subject.partitioning
-        absent = {
-            "vmap": subject.mapping is None and "mapping=",
-            "scan": subject.mapping is None and "mapping=",
-            "sharding": partitioning is None and "partitioning=",
-            "shard_map": not (partitioning and partitioning.spec) and "Partitioning(spec=...)",
-            "model": self.declared.model is None and "model=",
-            "conditions": not subject.invariants and "invariants=",
-        }
         for feature in features:
             if feature in unsupported:
                 return f"{feature} is declared unsupported"
-            if absent.get(feature):
-                return f"the declaration has no {absent[feature]}"
+            if (absent := self._absent(feature)) and not (trying and self.tries(feature)):
+                return f"{'the call' if subject.given else 'the declaration'} has no {absent}"
         return None
 
     def movable(self, *modes: str) -> list[list[int]]:
         """For each operand that can be differentiated in all `modes`, its float arrays."""
         groups = [
-            [i for i in operand.indices if is_inexact(self.arrays[i])]
+            [i for i in operand.indices if self.arrays[i].is_movable]
             for operand in self.operands
             if not (operand.maker and operand.maker.unsupported & set(modes))
         ]
         return [] if self.lacks(*modes) else [group for group in groups if group]
+
+    @property
+    def handles(self) -> list[int]:
+        """The arrays that carry the tangents of given hi values. Moving one moves no value."""
+        return [i for i, x in enumerate(self.arrays) if getattr(x, "role", "") == "handle"]
 
     def named(self, choices: Choices, for_model: bool = False) -> dict[str, object]:
         """The chosen static parameters, by name. The op's own win over its operands'."""
@@ -157,6 +188,8 @@ class ResolvedOp:
     def shardable(self, *kinds: str) -> list[str]:
         """The dimensions that these fields of the Partitioning name, unless twice in an array."""
         partitioning = self.subject.partitioning or Partitioning()
+        if self.tries("sharding"):
+            partitioning = Partitioning(shard=" ".join(["...", *self.dims]))
         names = " ".join(getattr(partitioning, kind) for kind in kinds).split()
         uses = [[side.name for side in sides] for sides in self.sides]
         named = [d for d in self.dims if ("..." if d.startswith("...") else d) in names]

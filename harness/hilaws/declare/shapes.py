@@ -32,6 +32,11 @@ def batch(count: int) -> list[str]:
     return [f"#{i}" for i in range(count)]
 
 
+def place(array: int, axis: int) -> str:
+    """What stands for the name of an axis that has a fixed size."""
+    return f"{array}.{axis}"
+
+
 def rank_of(sizes: Sizes) -> int:
     return sum(name.startswith("...") for name in sizes)
 

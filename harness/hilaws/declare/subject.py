@@ -15,7 +15,7 @@ from hilaws.declare.law import FEATURES, Law, collector
 from hilaws.declare.operands import Dense, Hi, Static
 from hilaws.errors import SetupError
 
-MAX_OPERANDS = 12
+MAX_OPERANDS = 64
 
 
 def _name(name: object, what: str) -> str:
@@ -61,7 +61,7 @@ class Tolerance:
 
 
 class Op:
-    """A function on the type, with a float64 NumPy model over the dense views.
+    """A function on arrays and hi values, perhaps with a float64 NumPy model over their views.
 
     A `straight_through` op rounds its result, and its derivative is the model's.
     `error` takes the model's arguments and bounds that rounding. `where` takes
@@ -89,11 +89,14 @@ class Op:
             _require(value, Static, f"{self.name} has no option {key!r}, so it must be a Static")
         if not 0 < sum(not isinstance(x, Static) for x in operands) <= MAX_OPERANDS:
             raise SetupError(f"{self.name} needs 1 to {MAX_OPERANDS} Dense or Hi operands")
-        if type(self) is Op:
-            _require(model, Callable, f"{self.name} needs model=, a NumPy function")
-        for option, hook in (("error", error), ("where", where)):
+        for option, hook in (("model", model), ("error", error), ("where", where)):
             if hook is not None:
                 _require(hook, Callable, f"{option}= of {self.name} must be a function")
+        if model is None and (straight_through or error):
+            raise SetupError(
+                f"{self.name} says how it rounds, so it needs model= for what it rounds"
+            )
+        _require(tolerance, Tolerance | None, "tolerance must be a hilaws.Tolerance")
         self.fn, self.operands, self.statics, self.where = fn, operands, statics, where
         self.model = model
         self.straight_through, self.error = straight_through, error
@@ -161,14 +164,28 @@ class Partitioning:
 
 
 @dataclass(frozen=True, eq=False)
+class Given:
+    """What is known of a subject that was made from one call. Such a subject claims nothing."""
+
+    signature: str  # the arguments' types, and the static ones themselves
+    hi_values: Sequence[object] = ()  # among the arguments
+    variations: Sequence[Function] = ()  # the op, with other numbers for its static arguments
+    alike: bool = False  # the op may count on its caller to shard all operands in the same way
+    saved: dict[str, Any] = field(default_factory=dict)  # how a replay finds the call again
+
+    def is_the_call_of(self, saved: dict[str, Any]) -> bool:
+        return all(saved.get(key) == self.saved[key] for key in ("name", "signature"))
+
+
+@dataclass(frozen=True, eq=False)
 class Subject:
-    """A hi type under test: `make` builds a value, and `view` reads one as dense arrays."""
+    """Ops under test. For a hi type, `make` builds a value and `view` reads one as dense arrays."""
 
     name: str
     _: KW_ONLY
-    make: Function
-    view: Function
     ops: Sequence[Op]
+    make: Function | None = None
+    view: Function | None = None
     invariants: Sequence[Function] = ()
     refusals: Sequence[Refusal] = ()
     mapping: Mapping | None = None
@@ -178,13 +195,14 @@ class Subject:
     goldens: Sequence[Golden] = ()
     golden_dir: Path | str | None = None
     ledger: Path | str | None = None
+    given: Given | None = field(default=None, repr=False)
     laws: list[Law] = field(default_factory=list, repr=False)
     namespace: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         _name(self.name, "a Subject")
         object.__setattr__(self, "unsupported", _features(self.unsupported))
-        _require(self.view, Callable, "view must be a function")
+        _require(self.view, Callable | None, "view must be a function")
         _require(self.mapping, Mapping | None, "mapping must be a hilaws.Mapping")
         _require(self.partitioning, Partitioning | None, "partitioning must be a Partitioning")
         _require(self.tolerance, Tolerance, "tolerance must be a hilaws.Tolerance")
@@ -201,7 +219,10 @@ class Subject:
                 for operand in op.operands:
                     if isinstance(operand, Hi):
                         self._check_hi(op, operand)
-        self.maker(Hi())
+        if not self.ops:
+            raise SetupError(f"{self.name} needs at least one op")
+        if self.make:
+            self.maker(Hi())
         self._check_partitioning(self.partitioning or Partitioning())
         # Paths are relative to the declaring file, so no verdict depends on the working directory.
         stack = (frame.f_globals for frame, _ in traceback.walk_stack(inspect.currentframe()))
@@ -235,12 +256,14 @@ class Subject:
     def maker(self, operand: Hi) -> Op:
         """The Op that builds `operand`."""
         make = operand.make or self.make
+        if make is None:
+            raise SetupError(f"{self.name} needs make=, to build hi values")
         op = make if isinstance(make, Op) else self.op_of(make)
         if op is None:
             raise SetupError(f"{self.name} makes values with {make!r}, so list it in ops")
         return op
 
-    def op_of(self, fn: Function) -> Op | None:
+    def op_of(self, fn: Function | None) -> Op | None:
         return next((op for op in self.ops if op.fn == fn), None)
 
     def tolerance_of(self, op: Op) -> Tolerance:

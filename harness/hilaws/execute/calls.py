@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 import jax
 from jax.sharding import PartitionSpec
 
-from hilaws._jax import ShapedArray, Type, x64_if
+from hilaws._jax import ShapedArray, Type, equations, x64_if
 from hilaws.arrays import Arrays, Function, Pytree, Value
 from hilaws.declare import shapes
 from hilaws.declare.law import Sharded
@@ -15,7 +15,8 @@ from hilaws.declare.operands import Dense, Static, asked_for
 from hilaws.declare.resolving import Choices, ResolvedOp
 from hilaws.declare.subject import Op
 from hilaws.errors import SetupError
-from hilaws.execute.hivalues import is_hi
+from hilaws.execute.hivalues import is_hi, is_hi_type
+from hilaws.execute.parts import parts_of
 from hilaws.generate.cases import Case
 
 
@@ -34,7 +35,11 @@ class Call:
         return [build(*arrays[span]) for build, span in self.builders]
 
     def view(self, tree: Pytree) -> Pytree:
-        return jax.tree.map(lambda x: self.op.subject.view(x) if is_hi(x) else x, tree)
+        return jax.tree.map(lambda x: self.viewer(x) if is_hi(x) else x, tree)
+
+    @property
+    def viewer(self) -> Function:
+        return self.op.subject.view or parts_of
 
     def viewed(self, *operands: Value) -> list[jax.Array]:
         """The leaves of the result's view."""
@@ -135,11 +140,12 @@ class Call:
 
     def specs(self, sharded: Sharded, batch: Sequence[str] = ()) -> list[PartitionSpec]:
         """How each array is laid out, given the mesh axes of some dimensions."""
-        front = [shapes.Side(1, name) for name in batch]
-        return [
-            partition_spec([side.mesh_axes or sharded.get(side.name or "", ()) for side in axes])
-            for axes in ([*front, *sides] for sides in self.op.sides)
-        ]
+        found = []
+        for i, sides in enumerate(self.op.sides):
+            names = [side.name or shapes.place(i, axis) for axis, side in enumerate(sides)]
+            own = [side.mesh_axes or sharded.get(name, ()) for side, name in zip(sides, names)]
+            found.append(partition_spec([*(sharded.get(name, ()) for name in batch), *own]))
+        return found
 
     @property
     def array_types(self) -> list[jax.ShapeDtypeStruct]:
@@ -173,6 +179,14 @@ class Call:
     def types(self) -> tuple[list[Type], Pytree]:
         """The types of the operands, and of the result."""
         return self.traced(self.applied)
+
+    @cached_property
+    def hi_types(self) -> list[Type]:
+        """Those of its operands and results, and of the values that it makes on the way."""
+        with x64_if(self.op.x64):
+            jaxpr = jax.make_jaxpr(self.applied)(self.array_types).jaxpr
+        variables = [*jaxpr.outvars, *(x for eqn in equations(jaxpr) for x in eqn.outvars)]
+        return [x.aval for x in variables if is_hi_type(x.aval)]
 
 
 @lru_cache(maxsize=256)

@@ -52,6 +52,14 @@ def pushforward(f: Function, wrt: Sequence[int]) -> Function:
     return forward
 
 
+def linearized(f: Function, wrt: Sequence[int]) -> Function:
+    def forward(arrays: Arrays, tangents: Arrays) -> Arrays:
+        g = restricted(f, arrays, wrt)
+        return jax.linearize(g, pick(arrays, wrt))[1](pick(tangents, wrt))
+
+    return forward
+
+
 def pullback(f: Function, wrt: Sequence[int]) -> Function:
     def backward(arrays: Arrays, cotangents: Arrays) -> Arrays:
         g = restricted(f, arrays, wrt)

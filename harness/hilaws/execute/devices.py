@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from functools import cache
 
 import jax
 import numpy as np
@@ -51,22 +52,22 @@ def dedicate() -> None:
 
 
 def require_devices() -> None:
-    """Start JAX, and refuse to go on if it lacks the devices."""
-    ask_for_devices()
+    """Start JAX, and refuse to go on if it has no CPU."""
+    give_way_to_xla_flags()
     try:
-        found = len(jax.devices("cpu"))
+        jax.devices("cpu")
     except RuntimeError as error:
         raise SetupError(f"hilaws needs JAX's CPU backend; see JAX_PLATFORMS. {error}") from error
-    if found < DEVICES:
-        raise SetupError(
-            f"hilaws needs {DEVICES} CPU devices, but JAX has already started with {found}. "
-            f"Set JAX_NUM_CPU_DEVICES={DEVICES} in the environment, or put "
-            f"jax.config.update('jax_num_cpu_devices', {DEVICES}) at the top of conftest.py, "
-            "before anything makes an array. hilaws doesn't change a number that you asked for."
-        )
+
+
+@cache
+def _own_devices() -> list[jax.Device]:
+    """For a JAX that started with too few. Nothing else in the process sees them."""
+    return _jax.new_cpu_devices(DEVICES)
 
 
 def explicit_mesh(axes: Mapping[str, int]) -> Mesh:
-    devices = jax.devices("cpu")[: math.prod(axes.values())]
+    devices = jax.devices("cpu")
+    devices = (devices if len(devices) >= DEVICES else _own_devices())[: math.prod(axes.values())]
     grid = np.array(devices).reshape(tuple(axes.values()))
     return Mesh(grid, tuple(axes), axis_types=(AxisType.Explicit,) * len(axes))

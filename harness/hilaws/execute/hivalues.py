@@ -24,6 +24,11 @@ def hi_leaves(tree: Pytree) -> list[Value]:
     return [leaf for leaf in jax.tree.leaves(tree) if is_hi(leaf)]
 
 
+def defines(ty: object, hook: str) -> bool:
+    """Whether a hi type has its own `hook`, and doesn't leave it to JAX's base class."""
+    return getattr(type(ty), hook, None) is not getattr(_jax.HiType, hook, None)
+
+
 def mesh_axes(spec: PartitionSpec, rank: int) -> list[tuple[str, ...]]:
     """For each axis of an array, the mesh axes that `spec` puts on it."""
     entries = [*spec, *[None] * (rank - len(spec))]

@@ -42,9 +42,11 @@ def array_specs(call: Call, form: Variant) -> tuple[tuple[Pytree, ...], Pytree]:
 
 def hi_spec(subject: Subject, ty: Type, of_view: Pytree) -> object:
     """The shard_map spec for a value of this type, from the PartitionSpecs of its view."""
+    if not is_hi_type(ty):
+        return of_view
     assert subject.partitioning and subject.partitioning.spec
     make = subject.partitioning.spec
-    return make(of_view, **asked_for(make, {"ty": ty}, 1)) if is_hi_type(ty) else of_view
+    return make(of_view, **asked_for(make, {"ty": ty}, 1))
 
 
 def shard_map_specs(call: Call, form: Variant) -> tuple[tuple[Pytree, ...], Pytree]:

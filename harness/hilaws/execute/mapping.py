@@ -62,3 +62,20 @@ def mapped(call: Call, axes: Axes, f: Function | None = None) -> Function:
 
 def varies(axes: Axes) -> list[list[bool]]:
     return [[axis is not None] for axis in axes]
+
+
+def per_device(call: Call, axes: Axes, f: Function) -> Function:
+    """The program that loops `f` over each device's share of a batch, which is sharded on `i`."""
+    apart = [axis is not None for axis, x in zip(axes, call.op.operands) for _ in x.arrays]
+    in_specs = ([jax.P("i") if on else jax.P() for on in apart],)
+
+    def share(arrays: Arrays) -> Arrays:
+        steps = range(len(arrays[apart.index(True)]))
+        results = [f([x[i] if on else x for x, on in zip(arrays, apart)]) for i in steps]
+        return [jnp.stack(column) for column in zip(*results)]
+
+    def program(arrays: Arrays) -> Arrays:
+        shared = [x if on else first(x) for x, on in zip(arrays, apart)]
+        return jax.shard_map(share, in_specs=in_specs, out_specs=jax.P("i"))(shared)
+
+    return program

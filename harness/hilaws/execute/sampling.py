@@ -8,6 +8,7 @@ import numpy as np
 
 from hilaws._jax import ShapedArray
 from hilaws.arrays import Stack, Typed, along, is_inexact, widen
+from hilaws.declare.operands import Example
 from hilaws.declare.shapes import Shape
 from hilaws.execute.graphs import Graph
 from hilaws.generate import values
@@ -72,6 +73,9 @@ class Sampler:
                 dtype = like.dtype if is_inexact(like) else np.float32
                 x = values.normal((self.case.examples, *self.batch, *shape), dtype, rng)
                 stacks.append(((np.round(x, 1) if self.case.rounded else x) * unit).astype(dtype))
+        for i, (spec, x) in enumerate(zip(self.graph.arrays, self.arrays.inputs["arrays"])):
+            if isinstance(spec, Example) and is_inexact(spec):
+                drawn["tangents"][i] = _suited(drawn["tangents"][i], x, spec)
         return self.arrays.with_inputs(**{k: self._saved(k, v) for k, v in drawn.items()})
 
     def admits(self, case: Case, before: Case) -> bool:
@@ -97,7 +101,18 @@ def _balance(results: list[Stack], ordinary: Stack, power: int) -> list[Stack]:
     return weights
 
 
+def _suited(tangents: Stack, x: Stack, spec: Example) -> Stack:
+    """Directions that keep an example's structure, and are small beside each small element."""
+    sizes, unit = abs(widen(x)), _unit(x)
+    ordinary = (sizes > 0) & np.isfinite(sizes)
+    shares = np.where(ordinary, np.minimum(10 * sizes / unit, 1), 1)
+    directions = widen(tangents) * shares / max(1, min(unit, 16))
+    return (spec.along(directions) if spec.along else directions).astype(tangents.dtype)
+
+
 def _unit(x: Stack) -> float:
     """The size of a tangent. A step along it must be small next to `x`, whatever its bounds."""
-    typical = float(abs(widen(x) + 0.0).mean()) if x.size else 0.0
+    sizes = abs(widen(x) + 0.0)
+    sizes = sizes[np.isfinite(sizes)]
+    typical = float(sizes.mean()) if sizes.size else 0.0
     return 1.0 if 0.1 < typical < 10 or not typical > 0 else typical

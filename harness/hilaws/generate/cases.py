@@ -28,6 +28,7 @@ class Case:
     # The failing example. It takes the place of the first one drawn from `seed`.
     values: dict[str, list[Any]] = field(default_factory=dict)
     source: str = ""  # where to import the subject from
+    call: dict[str, Any] = field(default_factory=dict, repr=False)  # which, if it is a given one
 
     @property
     def key(self) -> str:
@@ -35,8 +36,10 @@ class Case:
         return hashlib.sha256(repr(self).encode()).hexdigest()[:12]
 
     def to_json(self) -> str:
-        entries = {"format": FORMAT, **asdict(self)}.items()
-        lines = [f"  {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in entries]
+        entries = {"format": FORMAT, **asdict(self)}
+        if not self.call:
+            del entries["call"]
+        lines = [f"  {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in entries.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
 

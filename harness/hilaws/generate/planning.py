@@ -25,6 +25,10 @@ MAX_COMBINATIONS = 64
 MAX_ELEMENTS = 2**16
 MAX_SHARDED_EXAMPLES = 16
 SEARCH = 300
+# A given call has one shape, and its values stay near one point, so fewer cases cover it.
+GIVEN_SHAPES = ("distinct", "square", "ones")
+GIVEN_EXAMPLES = 16
+GIVEN_ELEMENTS = 2**20  # over all of a case's examples
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,9 @@ def choices_for(op: ResolvedOp) -> list[Choices]:
 
 def _rows(law: Law, ranks: list[ResolvedOp]) -> Iterator[Row]:
     for op in ranks:
+        kinds = [x for x in law.shapes if x in GIVEN_SHAPES or not op.subject.given]
         variants = [(data, law.acted_on(data)) for data in map(to_data, law.variants(op))]
-        for shape, variant, choices in itertools.product(law.shapes, variants, choices_for(op)):
+        for shape, variant, choices in itertools.product(kinds, variants, choices_for(op)):
             row = Row(op, choices, shape, *variant, first=variant is variants[0])
             if shape in ("distinct", "square", "ones"):
                 yield row
@@ -85,6 +90,8 @@ def _rows(law: Law, ranks: list[ResolvedOp]) -> Iterator[Row]:
 def sizes_for(row: Row, draw: Draw) -> dict[str, int] | None:
     """Valid sizes of the row's kind: the drawn ones, or multiples of them."""
     dims = row.dims
+    if row.op.subject.given:
+        return _batch_sizes(row)
     if len(dims) > 4:  # keep the arrays small
         draw = replace(draw, distinct=tuple(sorted(draw.distinct)), side=2)
     # From the last axis to the first, so that ops, ranks and batches meet on the same shapes.
@@ -107,6 +114,18 @@ def sizes_for(row: Row, draw: Draw) -> dict[str, int] | None:
             if biggest <= MAX_ELEMENTS or row.shape == "ones" or not dims:
                 return sizes
     return None
+
+
+def _batch_sizes(row: Row) -> dict[str, int]:
+    """For a given call: unlike the size of any of its axes, or like that of the last one."""
+    taken = [side.factor for sides in row.op.sides for side in reversed(sides)]
+    sizes = {
+        "distinct": [n for n in range(2, 8) if n not in taken] + [2, 3],
+        "square": [next((n for n in taken if 1 < n <= 8), 2)] * 2,
+        "ones": [1, 1],
+    }[row.shape]
+    pieces = {dim: row.form.pieces(dim) for dim in row.dims}
+    return {dim: n if n > 1 else size for (dim, n), size in zip(pieces.items(), sizes)}
 
 
 def _candidates(base: dict[str, int], hints: list[int], square: bool) -> Iterator[dict[str, int]]:
@@ -144,7 +163,21 @@ def _examples(profile: Profile, form: Variant) -> int:
     return profile.examples // 4 if form.batch else profile.examples
 
 
+def _for_a_given_call(law: Law, op: ResolvedOp, profile: Profile) -> tuple[Law, Profile]:
+    elements = sum(math.prod(side.factor for side in sides) for sides in op.sides)
+    examples = min(profile.examples * GIVEN_EXAMPLES // 64, GIVEN_ELEMENTS // max(elements, 1))
+    law = replace(
+        law,
+        effort="standard" if law.foundation else "light",
+        shapes=law.shapes if law.foundation else law.shapes[:1],
+        eager=law.eager and (law.foundation or law.own),
+    )
+    return law, replace(profile, examples=max(examples, 4))
+
+
 def plan(check: str, law: Law, ranks: list[ResolvedOp], profile: Profile, seed: int) -> list[Case]:
+    if ranks[0].subject.given:
+        law, profile = _for_a_given_call(law, ranks[0], profile)
     rows, effort = list(_rows(law, ranks)), max(0, EFFORTS.index(law.effort) + profile.effort)
     cases: dict[str, Case] = {}
     for draw in draws(f"{seed}/{ranks[0].subject.name}", profile.rounds):

@@ -1,5 +1,6 @@
 """The sets of values that one compiled program takes."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -85,7 +86,13 @@ def draw_arrays(
 ) -> Samples:
     """`count` examples. `kind` is `ordinary`, or adds `tame` edges, or all `edges`."""
     floats = [i for i, x in enumerate(specs) if is_inexact(x) and not isinstance(x, Example)]
-    stacks = [_ordinary(spec, (count, *shape), rng) for spec, shape in zip(specs, shapes)]
+    start = int(rng.integers(2**30)) if any(isinstance(x, Example) for x in specs) else 0
+    stacks = [
+        _near(x, (count, *shape), start)
+        if isinstance(x, Example)
+        else _ordinary(x, (count, *shape), rng)
+        for x, shape in zip(specs, shapes)
+    ]
     ordinary, extreme = np.ones(count, bool), np.zeros(count, bool)
     if kind != "ordinary" and floats:
         changes = {
@@ -120,11 +127,20 @@ def integers_of(spec: Dense) -> range:
     return range(start, max(stop, start + 1))
 
 
+def _near(spec: Example, shape: tuple[int, ...], start: int) -> Stack:
+    """The example first, then its neighbours. A batch has neighbours only, as they have no ties.
+
+    The parts of a hi value may depend on each other, and its rules may count on that. They
+    vary only along a batch axis, where a rule is compared with itself.
+    """
+    outer, known = shape[: len(shape) - spec.values.ndim + 1], len(spec.values)
+    rows = np.arange(math.prod(outer)).reshape(outer)
+    if len(outer) > 1 and known > 1:
+        return spec.values[1 + (start + rows) % (known - 1)]
+    return spec.values[0 * rows if spec.role == "part" else rows % known]
+
+
 def _ordinary(spec: Dense, shape: tuple[int, ...], rng: Rng) -> Stack:
-    if isinstance(spec, Example):  # a common factor keeps order, signs and symmetry
-        factors = rng.uniform(0.9, 1, shape[: len(shape) - spec.values.ndim])
-        factors = factors.reshape(*factors.shape, *[1] * spec.values.ndim)
-        return np.broadcast_to(spec.values, shape) * (factors if is_inexact(spec) else True)
     low, high = spec.low, spec.high
     assert not isinstance(high, str)
     if spec.dtype == bool:

@@ -1,4 +1,4 @@
-"""Autodiff: every derivative is the model's, in every mode and at second order."""
+"""Autodiff: every derivative matches finite differences, in every mode and at second order."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from hilaws.declare.resolving import ResolvedOp
 from hilaws.execute.derivatives import (
     bent,
     inner,
+    linearized,
     merge,
     pick,
     pullback,
@@ -23,7 +24,7 @@ from hilaws.execute.derivatives import (
 from hilaws.execute.hivalues import describe
 from hilaws.laws.claims import expect
 from hilaws.laws.trial import Measure, Trial
-from hilaws.laws.variants import all_of, both_modes, grads, in_mode_of
+from hilaws.laws.variants import a_few, all_of, both_modes, grads, in_mode_of
 from hilaws.oracles.graph_model import curved, paired, weighted
 from hilaws.oracles.plain_program import oracle_from
 
@@ -39,7 +40,7 @@ def subsets(mode: Mode, *also: str) -> Callable[[ResolvedOp], Sequence[Variant]]
         groups = op.movable(mode, *also)
         sizes = [n for n in range(len(groups), 0, -1) if n == 1 or n >= len(groups) - 1]
         chosen = [c for n in sizes for c in itertools.combinations(groups, n)]
-        return [Variant(mode=mode, wrt=list(itertools.chain(*c))) for c in chosen]
+        return a_few([Variant(mode=mode, wrt=list(itertools.chain(*c))) for c in chosen])
 
     return variants
 
@@ -52,7 +53,7 @@ def slope(t: Trial) -> Measure:
 
 @law(
     hook=VJP,
-    needs=["grad", "model"],
+    needs=["grad"],
     variants=subsets("grad"),
     effort="thorough",
     values="tame",
@@ -60,14 +61,13 @@ def slope(t: Trial) -> Measure:
     judges=lambda variant: "grad",
 )
 def grad_matches_finite_differences(t: Trial) -> None:
-    """Gradients, along random directions, match the model's, for each subset of the operands."""
-    oracle = t.finite_differences(weighted)
-    t.agree(pullback(t.call.plain, t.wrt), oracle, slope(t), balance=1)
+    """Gradients, along random directions, match finite differences, for each subset of operands."""
+    t.matches_differences(pullback(t.call.plain, t.wrt), weighted, slope(t))
 
 
 @law(
     hook=JVP,
-    needs=["jvp", "model"],
+    needs=["jvp"],
     variants=subsets("jvp"),
     effort="thorough",
     values="tame",
@@ -75,8 +75,8 @@ def grad_matches_finite_differences(t: Trial) -> None:
     judges=lambda variant: "jvp",
 )
 def jvp_matches_finite_differences(t: Trial) -> None:
-    """Tangents match finite differences of the model, for each subset of the operands."""
-    t.agree(pushforward(t.call.plain, t.wrt), t.finite_differences(lambda results, _: results))
+    """Tangents match finite differences, for each subset of the operands."""
+    t.matches_differences(pushforward(t.call.plain, t.wrt), lambda results, _: results)
 
 
 @law(
@@ -84,19 +84,20 @@ def jvp_matches_finite_differences(t: Trial) -> None:
 )
 def vjp_is_the_adjoint_of_jvp(t: Trial) -> None:
     """<vjp(c), v> = <c, jvp(v)>."""
-    forward = oracle_from(lambda samples: weighted(t.run_plain(samples, "jvp"), samples.inputs))
+    forward = t.oracle_from(lambda samples: weighted(t.run_plain(samples, "jvp"), samples.inputs))
     t.agree(pullback(t.call.plain, t.wrt), forward, slope(t))
 
 
 @law(hook="lin and linearized", needs=["linearize"], variants=subsets("jvp", "linearize"))
 def linearize_equals_jvp(t: Trial) -> None:
     """The linear map from `linearize` gives the tangents that `jvp` gives."""
+    t.agree(linearized(t.call.plain, t.wrt), t.on_one_device())
 
-    def program(arrays: Arrays, tangents: Arrays) -> Pytree:
-        f = restricted(t.call.plain, arrays, t.wrt)
-        return jax.linearize(f, pick(arrays, t.wrt))[1](pick(tangents, t.wrt))
 
-    t.agree(program, t.on_one_device())
+@law(hook="state that a rule changes or reads", variants=both_modes, effort="light", eager=False)
+def derivatives_ignore_jit(t: Trial) -> None:
+    """A derivative is the same eagerly as under jit."""
+    t.agree(t.derived(t.call.plain), t.on_one_device(), jit=False, examples=2)
 
 
 class ByRule(Variant, frozen=True):
@@ -128,12 +129,13 @@ class SecondOrder(Variant, frozen=True):
 
 def _orders(op: ResolvedOp) -> Sequence[Variant]:
     pairs = [("grad", "grad"), ("jvp", "grad"), ("jvp", "jvp"), ("grad", "jvp")]
-    return [SecondOrder(pair, wrt=all_of(op, *pair)) for pair in pairs if op.movable(*pair)]
+    each = [(pair, [i for i in all_of(op, *pair) if i not in op.handles]) for pair in pairs]
+    return [SecondOrder(pair, wrt=wrt) for pair, wrt in each if wrt]
 
 
 @law(
     hook="the derivative rules' own operations",
-    needs=["second_order", "model"],
+    needs=["second_order"],
     judges=lambda variant: from_data(variant, SecondOrder).modes[1],
     variants=_orders,
 )
@@ -154,7 +156,7 @@ def second_order_matches_finite_differences(t: Trial) -> None:
 
         return derive(modes[0], derive(modes[1], loss))(pick(arrays, t.wrt))
 
-    t.agree(program, t.finite_differences(curved, order=2), balance=2)
+    t.matches_differences(program, curved, order=2)
 
 
 def check_tangent_types(t: Trial, arrays: Arrays) -> None:

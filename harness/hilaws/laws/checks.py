@@ -62,7 +62,7 @@ class Check(ABC):
 
     def about(self, judged: str, op: Op) -> str:
         """Evidence on an op's `value`, `grad` or `jvp`. Make's and the view's have one program."""
-        same = self.subject.maker(Hi()) if op.fn == self.subject.view else op
+        same = self.subject.maker(Hi()) if self.subject.make and op.fn == self.subject.view else op
         return f"{judged} of {same.name}"
 
 
@@ -72,9 +72,9 @@ class OpCheck(Check):
 
     @property
     def applies(self) -> bool:
-        return bool(self.undeclared) or any(
-            map(self.law.variants, at_each_rank(self.subject, self.op))
-        )
+        if self.undeclared and not self.subject.given:
+            return True
+        return any(map(self.law.variants, at_each_rank(self.subject, self.op)))
 
     @property
     def undeclared(self) -> str | None:

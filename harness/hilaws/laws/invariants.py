@@ -11,6 +11,7 @@ from hilaws.errors import Mismatch, SetupError
 from hilaws.execute.hivalues import fields, hi_leaves
 from hilaws.laws import claims
 from hilaws.laws.trial import Trial
+from hilaws.laws.variants import unless_given
 
 LAWS: list[Law] = []
 law = collector("invariants", LAWS)
@@ -28,7 +29,13 @@ def matches_the_model(t: Trial) -> None:
     t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
 
 
-@law(needs=["model"], values="edges", shapes=EDGE_SHAPES, judges=lambda variant: "value")
+@law(
+    needs=["model"],
+    variants=unless_given,
+    values="edges",
+    shapes=EDGE_SHAPES,
+    judges=lambda variant: "value",
+)
 def matches_the_model_at_the_edges(t: Trial) -> None:
     """So it is for zeros, constants, ties, tiny and huge values, and size-1 and empty axes."""
     if t.in_domain():
@@ -44,7 +51,7 @@ def _all(verdict: Pytree) -> bool:
     return all(np.all(leaf) for leaf in claims.leaves(verdict))
 
 
-@law(needs=["conditions", "model"], values="edges", shapes=EDGE_SHAPES)
+@law(needs=["conditions"], variants=unless_given, values="edges", shapes=EDGE_SHAPES)
 def hold_after_every_op(t: Trial) -> None:
     """Every hi value that an op takes or returns satisfies the declared invariants."""
     values, invariants = t.jit(t.call.values), t.op.subject.invariants

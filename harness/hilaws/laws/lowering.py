@@ -12,8 +12,10 @@ from hilaws.arrays import Arrays, Function, Pytree, Value
 from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
 from hilaws.execute.hivalues import describe, hi_leaves, is_hi, is_hi_type, lo_types, relowered
+from hilaws.execute.parts import blank, resized
 from hilaws.laws.claims import expect, expect_same_fields
 from hilaws.laws.trial import Trial
+from hilaws.laws.variants import is_swept
 from hilaws.oracles.plain_program import oracle_from
 
 
@@ -37,7 +39,19 @@ def relatives(t: Trial, sizes: int | None = None) -> list[tuple[Function, Arrays
         for choices, new in changes
         if (choices, new) != (case.choices, case.sizes) and t.op.admits(new, choices)
     ]
-    return [(x.call.values, jax.device_put(x.samples().example(0)["arrays"])) for x in [t, *others]]
+    found = [
+        (x.call.values, jax.device_put(x.samples().example(0)["arrays"])) for x in [t, *others]
+    ]
+    variations = t.op.subject.given.variations if t.op.subject.given else ()
+    return found + [(_applying(f, t.call.operands), found[0][1]) for f in variations]
+
+
+def _applying(f: Function, operands: Function) -> Function:
+    return lambda arrays: f(*operands(arrays))
+
+
+def _is_concrete(value: Value) -> bool:
+    return not any(isinstance(x, jax.core.Tracer) for x in jax.typeof(value).lower_val(value))
 
 
 LAWS: list[Law] = []
@@ -81,13 +95,22 @@ def round_trip_keeps_every_field(t: Trial) -> None:
     """Lowering a value and raising it gives back each of its fields, static ones too."""
 
     def claim(arrays: Arrays) -> None:
-        for value in hi_leaves(t.call.values(arrays)):
-            ty = jax.typeof(value)
-            raised = ty.raise_val(*ty.lower_val(value))
-            raised_ty = jax.typeof(raised)  # first, as a value may cache its type in a field
-            expect_same_fields(raised, value, "after lower_val and raise_val")
-            expect(raised_ty, ty, "type after lower_val and raise_val")
+        for value in given:
+            round_trip(value)
+        met: list[Value] = []
+        with _jax.watching_expansions(lambda primitive, declared, value: met.append(value)):
+            values = t.call.values(arrays)
+        for value in filter(_is_concrete, hi_leaves([values, met])):
+            round_trip(value)
 
+    def round_trip(value: Value) -> None:
+        ty = jax.typeof(value)
+        raised = ty.raise_val(*ty.lower_val(value))
+        raised_ty = jax.typeof(raised)  # first, as a value may cache its type in a field
+        expect_same_fields(raised, value, "after lower_val and raise_val")
+        expect(raised_ty, ty, "type after lower_val and raise_val")
+
+    given = list(t.op.subject.given.hi_values) if t.op.subject.given else []
     t.holds(claim, range(min(4, t.case.examples)))
 
 
@@ -98,7 +121,8 @@ def round_trip_keeps_the_view(t: Trial) -> None:
     def program(arrays: Arrays) -> Pytree:
         return t.call.view(jax.tree.map(relowered, t.call.values(arrays)))
 
-    t.agree(program, oracle_from(t.observe))
+    if t.call.hi_types:
+        t.agree(program, oracle_from(t.observe))
 
 
 @law(
@@ -150,14 +174,17 @@ def eager_equals_jit(t: Trial) -> None:
 def equal_types_are_interchangeable(t: Trial) -> None:
     """Types of like values are equal, and equal types hash alike and lower alike."""
     programs = relatives(t)
+    met = t.call.hi_types if t.op.subject.given else []
+    others = [*met, *(kin for ty in met for kin in resized(ty))]
 
     def claim(arrays: Arrays) -> None:
         types = [jax.make_jaxpr(lambda xs, f=f: f(xs))(xs).out_avals for f, xs in programs]
         expect(types[0], jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals, "equality")
-        for a, b in itertools.combinations(itertools.chain(*types), 2):
+        for a, b in itertools.combinations([*itertools.chain(*types), *others], 2):
             if is_hi_type(a) and a == b:
                 expect(hash(a), hash(b), f"hash for a type equal to {a.str_short()}")
                 expect(lo_types(a), lo_types(b), f"lo_ty for a type equal to {a.str_short()}")
+                expect_same_fields(blank(a), blank(b), f"from a type equal to {a.str_short()}")
         again = jax.make_jaxpr(lambda xs: t.call.values(xs))(arrays).out_avals
         expect(list(map(hash, again)), list(map(hash, types[0])), "hashes for equal types")
 
@@ -214,4 +241,26 @@ def calls_do_not_interfere(t: Trial) -> None:
             other(inputs)
         return t.call.view(values)
 
-    t.agree(program, oracle_from(t.observe))
+    if others or not t.op.subject.given:
+        t.agree(program, oracle_from(t.observe))
+
+
+class Checking(Variant, frozen=True):
+    option: str
+
+
+def _options(op: ResolvedOp) -> Sequence[Variant]:
+    return [] if is_swept(op) else [Checking("enable_checks"), Checking("check_tracer_leaks")]
+
+
+@law(hook="check, and state that keeps a tracer", variants=_options, effort="light", eager=False)
+def passes_jax_s_own_checks(t: Trial) -> None:
+    """An op traces and lowers under `jax_enable_checks` and `jax_check_tracer_leaks`."""
+    option = t.form_as(Checking).option
+
+    def claim(arrays: Arrays) -> bool:
+        with getattr(jax, option)(True):
+            _jax.lo_jaxpr(jax.jit(lambda xs: t.call.plain(xs)).trace(arrays))
+        return True
+
+    t.holds_once(claim)

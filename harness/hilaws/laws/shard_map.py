@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 import jax
+from jax.sharding import AbstractMesh
 
 from hilaws import _jax
 from hilaws._jax import Type
 from hilaws.arrays import Arrays, Function, Pytree
 from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
-from hilaws.execute.hivalues import describe, is_hi_type, lo_types, mesh_axes
+from hilaws.execute.hivalues import defines, describe, is_hi_type, lo_types, mesh_axes
 from hilaws.execute.layouts import array_specs, shard_map_specs
+from hilaws.execute.mapping import per_device, varies
 from hilaws.laws.claims import expect
 from hilaws.laws.lowering import check_types
 from hilaws.laws.trial import Trial
-from hilaws.laws.variants import grads_and_a_jvp, layouts
+from hilaws.laws.variants import grads_and_a_jvp, in_mode_of, layouts
+from hilaws.laws.vmap import Mapped
 
 LAWS: list[Law] = []
 law = collector("shard_map", LAWS)
@@ -54,37 +57,46 @@ def crossings(op: ResolvedOp) -> list[Sharing]:
     return [_with(x, "hi") for x in each] + [_with(x, "arrays") for x in each[:1]]
 
 
-def for_each_hi_type(t: Trial, claim: Callable[[Type, Pytree, Function], None]) -> None:
-    """Call `claim(type, spec, shard)` on the sharded hi operands and results, while tracing."""
+def for_each_hi_type(t: Trial, claim: Callable[[AbstractMesh, Type, Pytree], None]) -> None:
+    """Call `claim(mesh, type, spec)` on the sharded hi operands and results, while tracing."""
     assert t.mesh
     specs, mesh = shard_map_specs(t.call, t.form), t.mesh.abstract_mesh
-
-    def shard(ty: Type, spec: Pytree) -> Pytree:
-        return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
     def traced(arrays: Arrays) -> None:
         values = jax.tree.leaves(t.call.applied(arrays))
         for ty, spec in zip(map(jax.typeof, values), jax.tree.leaves(specs), strict=True):
             if is_hi_type(ty):
-                claim(ty, spec, shard)
+                claim(mesh, ty, spec)
 
     t.holds_while_tracing(traced)
+
+
+def check_shards(mesh: AbstractMesh, ty: Type, spec: Pytree) -> None:
+    piece = _shard(mesh, ty, spec)
+    parts = [_shard(mesh, *pair) for pair in zip(ty.lo_ty(), spec.to_lo(), strict=True)]
+    expect(lo_types(piece), list(map(describe, parts)), f"shard of {ty.str_short()}")
+    whole = piece.unshard(mesh, True, spec)
+    expect(lo_types(whole), lo_types(ty), f"unshard of {piece.str_short()}")
+
+
+def check_tangent_specs(mesh: AbstractMesh, ty: Type, spec: Pytree) -> None:
+    for kind in ("tangent", "ct"):
+        to_aval, to_spec = f"to_{kind}_aval", f"to_{kind}_spec"
+        # JAX asks for a spec only in some programs, and those have their own law.
+        if getattr(type(spec), to_spec) is not getattr(_jax.HiPspec, to_spec):
+            found = _shard(mesh, getattr(ty, to_aval)(), getattr(spec, to_spec)())
+            wanted = getattr(_shard(mesh, ty, spec), to_aval)()
+            expect(lo_types(found), lo_types(wanted), f"arrays of a shard under {to_spec}")
+
+
+def _shard(mesh: AbstractMesh, ty: Type, spec: Pytree) -> Pytree:
+    return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
 
 @law(hook=SPECS, variants=splits, shapes=SHAPES, eager=False, foundation=True)
 def shard_and_unshard_are_inverse(t: Trial) -> None:
     """`shard` gives the type of one device's parts, and `unshard` takes it back."""
-    assert t.mesh
-    mesh = t.mesh.abstract_mesh
-
-    def claim(ty: Type, spec: Pytree, shard: Function) -> None:
-        piece = shard(ty, spec)
-        parts = [shard(*pair) for pair in zip(ty.lo_ty(), spec.to_lo(), strict=True)]
-        expect(lo_types(piece), list(map(describe, parts)), f"shard of {ty.str_short()}")
-        whole = piece.unshard(mesh, True, spec)
-        expect(lo_types(whole), lo_types(ty), f"unshard of {piece.str_short()}")
-
-    for_each_hi_type(t, claim)
+    for_each_hi_type(t, check_shards)
 
 
 @law(
@@ -96,17 +108,7 @@ def shard_and_unshard_are_inverse(t: Trial) -> None:
 )
 def tangent_specs_fit(t: Trial) -> None:
     """A shard's tangent is a shard of the tangent, and so for cotangents."""
-
-    def claim(ty: Type, spec: Pytree, shard: Function) -> None:
-        for kind in ("tangent", "ct"):
-            to_aval, to_spec = f"to_{kind}_aval", f"to_{kind}_spec"
-            # JAX asks for a spec only in some programs, and those have their own law.
-            if getattr(type(spec), to_spec) is not getattr(_jax.HiPspec, to_spec):
-                found = shard(getattr(ty, to_aval)(), getattr(spec, to_spec)())
-                wanted = getattr(shard(ty, spec), to_aval)()
-                expect(lo_types(found), lo_types(wanted), f"arrays of a shard under {to_spec}")
-
-    for_each_hi_type(t, claim)
+    for_each_hi_type(t, check_tangent_specs)
 
 
 @law(hook="the varying axes in out_aval", variants=splits, shapes=SHAPES, eager=False)
@@ -153,3 +155,82 @@ def _eager(op: ResolvedOp) -> Sequence[Variant]:
 def runs_eagerly(t: Trial) -> None:
     """shard_map gives the same without jit."""
     t.agree(per_shard(t, jit=False), t.on_one_device(), mesh=t.mesh, jit=False, examples=1)
+
+
+# With no declaration of how an op splits, each device can still take an example of its own.
+
+
+def _apart(op: ResolvedOp) -> list[Mapped]:
+    """Every operand differs between the devices; then only one of them, and all but one."""
+    count, given = len(op.operands), op.subject.given
+    mixes = [(True,) * count]
+    if count > 1 and not (given and given.alike):
+        mixes += [
+            tuple((i == j) == on for j in range(count))
+            for on in (True, False)
+            for i in range(min(count, 4))
+        ]
+    return [
+        Mapped([0 if on else None for on in mix], batch=1, mesh={"i": 2}, sharded={"#0": ["i"]})
+        for mix in dict.fromkeys(mixes)
+        if op.tries("shard_map")
+    ]
+
+
+@law(
+    hook="the varying axes in out_aval, and the sums over replicated operands in vjp_bwd_retval",
+    variants=lambda op: _apart(op) + in_mode_of(op, "grad", _apart(op)),
+    shapes=SHAPES[:1],
+    effort="light",
+    eager=False,
+)
+def devices_equal_the_loop(t: Trial) -> None:
+    """With an example on each device, types tell the truth, and results are those of the loop."""
+    axes = t.form_as(Mapped).axes
+    program = per_device(t.call, axes, t.call.plain)
+    if t.mode == "value":
+        t.holds_once(lambda arrays: _jax.on_each_expansion(check_types, program, arrays))
+    t.agree(t.derived(program), t.loop(varies(axes)), mesh=t.mesh)
+
+
+def _is_a_stack(whole: Type, piece: Type) -> bool:
+    """Whether the whole's tangent holds just the two pieces'. An outer product's holds more."""
+    sizes = [sum(x.size for x in ty.to_tangent_aval().lo_ty()) for ty in (whole, piece)]
+    return sizes[0] == 2 * sizes[1]
+
+
+@law(
+    hook=f"nospec, {SPECS}",
+    variants=lambda op: _apart(op)[:1],
+    shapes=SHAPES[:1],
+    effort="light",
+    eager=False,
+)
+def nospec_splits_every_part(t: Trial) -> None:
+    """Under the spec that `nospec` gives, a value leaves shard_map and comes back the same."""
+    assert t.mesh
+    mesh, axes = t.mesh.abstract_mesh, t.form_as(Mapped).axes
+
+    def claim(arrays: Arrays) -> None:
+        pieces: list[Pytree] = []
+
+        def body(example: Arrays) -> Arrays:
+            pieces.extend(map(jax.typeof, jax.tree.leaves(t.call.applied(example))))
+            return []
+
+        jax.make_jaxpr(per_device(t.call, axes, body))(arrays)
+        for piece in pieces:  # JAX has no way to split a scalar part
+            if (
+                is_hi_type(piece)
+                and defines(piece, "nospec")
+                and all(x.ndim for x in piece.lo_ty())
+            ):
+                spec = piece.nospec(mesh, True, ("i",))
+                whole = piece.unshard(mesh, True, spec)
+                back = lo_types(_shard(mesh, whole, spec))
+                expect(back, lo_types(piece), f"shard of the unshard of {piece.str_short()}")
+                check_shards(mesh, whole, spec)
+                if defines(piece, "to_tangent_aval") and _is_a_stack(whole, piece):
+                    check_tangent_specs(mesh, whole, spec)
+
+    t.holds_once(claim)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import jax
-import msgspec
+from msgspec.structs import replace
 
 from hilaws import _jax
 from hilaws._jax import ShapedArray
@@ -123,9 +123,8 @@ def split_dimensions_stay_put(t: Trial) -> None:
 
 
 def _sharded_batch(op: ResolvedOp) -> Sequence[Variant]:
-    return [
-        Mapped(x.axes, batch=1, mesh={"i": 4}, sharded={"#0": ["i"]}) for x in leading_mixes(op)
-    ]
+    mixes = leading_mixes(op)[: 1 if op.subject.given and op.subject.given.alike else None]
+    return [Mapped(x.axes, batch=1, mesh={"i": 4}, sharded={"#0": ["i"]}) for x in mixes]
 
 
 @law(hook="batch", needs=["vmap"], variants=_sharded_batch, shapes=SHAPES, effort="light")
@@ -138,7 +137,7 @@ def vmap_over_a_sharded_axis(t: Trial) -> None:
 @law(
     hook="inc_rank and dec_rank",
     needs=["vmap"],
-    variants=lambda op: [msgspec.structs.replace(x, batch=1) for x in layouts(op)],
+    variants=lambda op: [replace(x, batch=1) for x in layouts(op) if leading_mixes(op)],
     shapes=SHAPES[:1],
     eager=False,
 )

@@ -14,11 +14,12 @@ from hilaws.arrays import Arrays, Function, Pytree, Stack, floats
 from hilaws.declare import shapes
 from hilaws.declare.law import Law, Mode, V, from_data
 from hilaws.declare.subject import Tolerance
-from hilaws.errors import Mismatch
+from hilaws.errors import Inapplicable, Mismatch
 from hilaws.execute.calls import call_for
 from hilaws.execute.derivatives import in_mode
 from hilaws.execute.devices import explicit_mesh
 from hilaws.execute.graphs import Graph, alone
+from hilaws.execute.hivalues import is_hi_type
 from hilaws.execute.running import Compiled, Shardings, eagerly, inputs_of, place
 from hilaws.execute.sampling import Sampler
 from hilaws.generate.cases import Case
@@ -26,9 +27,11 @@ from hilaws.generate.values import Inputs, Samples
 from hilaws.laws import claims
 from hilaws.oracles import comparing
 from hilaws.oracles.comparing import Oracle, Rule, WrongExample, WrongShapes
-from hilaws.oracles.graph_model import GraphModel, Through
+from hilaws.oracles.differences import Differenced, Through
+from hilaws.oracles.graph_model import GraphModel
 from hilaws.oracles.models import Model
-from hilaws.oracles.plain_program import looped, oracle_from
+from hilaws.oracles.own_slopes import NOWHERE_SMOOTH, ROUNDS, OwnSlopes
+from hilaws.oracles.plain_program import looped, oracle_from, where_finite
 from hilaws.oracles.precision import Precision
 
 EAGER_EXAMPLES = 4
@@ -79,7 +82,7 @@ class BaseTrial(ABC):
 
     @property
     @abstractmethod
-    def graph_model(self) -> GraphModel: ...
+    def graph_model(self) -> Differenced: ...
 
     @property
     def setting(self) -> str:
@@ -212,7 +215,9 @@ class Trial(BaseTrial):
 
     @property
     def setting(self) -> str:
-        words = [super().setting]
+        given = self.op.subject.given
+        words = [given.signature if given else super().setting]
+        words += [f"batch={list(self.batch)}"] if given and self.batch else []
         for (static, names), choice in zip(self.op.statics.items(), self.case.choices):
             value = static.choices[choice]
             words.append(f"{[*names, 'static'][0]}={getattr(value, '__name__', repr(value))}")
@@ -245,35 +250,49 @@ class Trial(BaseTrial):
         program = in_mode(mode, self.call.plain, self.wrt)
         return list(self._run_shared(program, samples, (mode, *self.wrt)))
 
-    @property
-    def graph_model(self) -> GraphModel:
+    @cached_property
+    def graph_model(self) -> Differenced:
+        if self.op.lacks("model"):
+            plain = partial(self.run_plain, mode="value")
+            return OwnSlopes(self.graph, self.wrt, self.samples(), plain)
+
         def operands(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
             views = self._run_shared(self.call.operand_views, samples) if self.call.made else []
             return views, [None]
 
-        return GraphModel(self.graph, operands, self.wrt, slopes_only=True)
+        return GraphModel(self.graph, self.wrt, operands, slopes_only=True)
 
-    def finite_differences(self, through: Through, order: int = 1) -> Oracle:
-        """Of `through(float results, inputs)` on the model. At first order it must be linear."""
-
+    def _differences(self, through: Through, order: int) -> Oracle:
         def both(samples: Samples) -> tuple[list[Pytree], list[Pytree]]:
             views, result = self.observe(samples)
             return views, [result]
 
-        # The result's own offset drops out of a linear function's slope.
-        model = self.graph_model if order == 1 else replace(self.graph_model, observe=both)
+        model = self.graph_model
+        if order > 1 and isinstance(model, GraphModel):  # a result's offset matters only there
+            model = replace(model, observe=both)
         count = len(floats(self.call.result_leaves))
         return model.derivative(order, lambda results, inputs: through(results[:count], inputs))
 
     def in_domain(self) -> list[int]:
         """The examples on which the model has an answer that the dtypes can hold."""
+        if self.op.lacks("model"):
+            return (
+                []
+                if 0 in self.case.sizes.values()
+                else np.flatnonzero(self.samples().ordinary).tolist()
+            )
         rows = self.model.defined(self.samples())
         self.compared |= not rows and 0 not in self.case.sizes.values()
         return rows
 
+    def oracle_from(self, run: Callable[[Samples], Pytree]) -> Oracle:
+        """Only a model can say that an infinite derivative is the right one."""
+        oracle = oracle_from(run)
+        return where_finite(oracle) if self.wrt and self.op.lacks("model") else oracle
+
     def on_one_device(self) -> Oracle:
         """The plain program, jitted and unsharded, or its derivative in this case's mode."""
-        return oracle_from(self.run_plain)
+        return self.oracle_from(self.run_plain)
 
     def loop(self, varies: Sequence[Sequence[bool]] | None = None) -> Oracle:
         """`on_one_device`, for each index of the batch axes.
@@ -284,13 +303,33 @@ class Trial(BaseTrial):
         axes = varies or [[True] * len(self.batch)] * len(operands)
         each = [on for on, operand in zip(axes, operands) for _ in operand.arrays]
         summed = self.wrt if self.mode == "grad" else None
-        return oracle_from(looped(self.run_plain, self.batch, each, summed))
+        return self.oracle_from(looped(self.run_plain, self.batch, each, summed))
 
     # Checks
 
     def equals_plain(self, f: Function, varies: Sequence[Sequence[bool]] | None = None) -> None:
         """Check that `f`, or its derivative in this case's mode, equals the plain program's."""
         self.agree(self.derived(f), self.loop(varies), mesh=self.mesh)
+
+    def matches_differences(
+        self, program: Function, through: Through, measure: Measure | None = None, order: int = 1
+    ) -> None:
+        """Check a derivative of `through(float results, inputs)`, linear at first order."""
+        if any(i in self.op.handles for i in self.wrt):
+            raise Inapplicable("finite differences can't move a hi argument: that takes make=")
+        if not self.op.subject.view and any(map(is_hi_type, jax.tree.leaves(self.call.types[1]))):
+            raise Inapplicable("finite differences can't read a hi result: that takes view=")
+        balance = order if "cotangents" in inputs_of(program) else 0
+        model = self.graph_model
+        try:
+            self.agree(program, self._differences(through, order), measure, balance=balance)
+        except Mismatch:
+            if isinstance(model, OwnSlopes) and model.jumps():
+                self.examples = 0
+                raise Inapplicable(ROUNDS) from None
+            raise
+        if isinstance(model, OwnSlopes) and self.compared and not self.examples:
+            raise Inapplicable(ROUNDS if model.jumps() else NOWHERE_SMOOTH)
 
     def holds(self, claim: Callable[..., object], rows: Sequence[int] | None = None) -> None:
         """Call `claim` on each example's inputs, as JAX arrays. It raises or returns False to fail.

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from hilaws.arrays import Arrays, Function, Pytree
 from hilaws.declare.law import Law, Variant, collector
 from hilaws.declare.resolving import ResolvedOp
+from hilaws.execute.derivatives import linearized
 from hilaws.execute.hivalues import is_hi_type, lo_types
 from hilaws.execute.mapping import Axes, mapped, spec_for, stacker, varies
 from hilaws.laws.claims import expect
 from hilaws.laws.trial import Trial
-from hilaws.laws.variants import both_modes, in_mode_of
+from hilaws.laws.variants import a_few, both_modes, in_mode_of, is_swept
 
 LAWS: list[Law] = []
 law = collector("vmap", LAWS)
@@ -35,6 +36,7 @@ def _legal(op: ResolvedOp) -> list[list[int]]:
     ranks = [min(len(op.sides[i]) for i in operand.indices) for operand in op.operands]
     return [
         [axis for axis in range(rank + 1) if not operand.maker or axis in declared]
+        * operand.is_mappable
         for operand, rank in zip(op.operands, ranks, strict=True)
     ]
 
@@ -50,7 +52,7 @@ def _mixes(op: ResolvedOp, legal: list[list[int]]) -> list[Mapped]:
             for i, own in enumerate(choices)
             for axis in own
         ]
-    return [Mapped(list(m), batch=1) for m in dict.fromkeys(mixes) if set(m) != {None}]
+    return a_few([Mapped(list(m), batch=1) for m in dict.fromkeys(mixes) if set(m) != {None}])
 
 
 def every_axis(op: ResolvedOp) -> list[Mapped]:
@@ -64,7 +66,8 @@ def leading_mixes(op: ResolvedOp) -> list[Mapped]:
 def _ends(op: ResolvedOp) -> list[Mapped]:
     """All operands on their first legal axes, and all on their last."""
     ends = [[axes[i] if axes else None for axes in _legal(op)] for i in (0, -1)]
-    return [Mapped(axes, batch=1) for i, axes in enumerate(ends) if axes not in ends[:i]]
+    ends = [axes for i, axes in enumerate(ends) if axes not in ends[:i] and set(axes) != {None}]
+    return [Mapped(axes, batch=1) for axes in ends]
 
 
 def rank_rules(t: Trial, axes: Axes, same: Function) -> Function:
@@ -96,7 +99,12 @@ def equals_the_loop(t: Trial) -> None:
     t.agree(mapped(t.call, axes), t.loop(varies(axes)))
 
 
-@law(hook="the spec that batch returns", variants=lambda op: _ends(op)[:1], effort="light")
+def _declared_axis(op: ResolvedOp) -> list[Mapped]:
+    """Only a declaration says which spec a result has."""
+    return [] if op.subject.given else _ends(op)[:1]
+
+
+@law(hook="the spec that batch returns", variants=_declared_axis, effort="light")
 def returns_a_stack(t: Trial) -> None:
     """A hi result leaves vmap as one value, whose view is the stack of the examples' views."""
     stack, specs = stacker(t.call, t.form_as(Mapped).axes)
@@ -126,7 +134,11 @@ def _nestings(op: ResolvedOp) -> Sequence[Variant]:
     count = len(op.operands)
     whole = [[True, True]] * count
     crossed = [[[i == j, i != j] for j in range(count)] for i in range(count)] if count > 1 else []
-    return [Nested(nesting, batch=2) for nesting in [whole, *crossed[:3]]]
+    nestings = [
+        [[on and x.is_mappable for on in levels] for levels, x in zip(nesting, op.operands)]
+        for nesting in [whole, *crossed[:3]]
+    ]
+    return [Nested(x, batch=2) for x in nestings if all(map(any, zip(*x)))]
 
 
 @law(hook="batch, on operands that it has batched already", variants=_nestings)
@@ -164,8 +176,20 @@ def differentiates(t: Trial) -> None:
 
 
 @law(
+    hook="lin and linearized, on stacked operands",
+    needs=["linearize"],
+    variants=lambda op: in_mode_of(op, "jvp", _ends(op)[:1]) * (not is_swept(op)),
+    effort="light",
+)
+def linearizes(t: Trial) -> None:
+    """The linear map of a vmap gives the tangents of the loop."""
+    axes = t.form_as(Mapped).axes
+    t.agree(linearized(mapped(t.call, axes), t.wrt), t.loop(varies(axes)))
+
+
+@law(
     hook="batch, inside the derivative rules",
-    variants=lambda op: both_modes(op, batch=1),
+    variants=lambda op: both_modes(op, batch=1) * all(x.is_mappable for x in op.operands),
     effort="light",
 )
 def maps_derivatives(t: Trial) -> None:

@@ -1,4 +1,4 @@
-"""A graph on plain float64 arrays: its models, and their finite differences.
+"""A graph on plain float64 arrays: its models, as something to difference.
 
 Rounding is flat almost everywhere, so it is never differenced. A view that was rounded keeps
 the offset from its model that it has at the centre, and only the models move.
@@ -10,93 +10,24 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from hilaws.arrays import Pytree, Stack, along, is_inexact, per_example, widen
+from hilaws.arrays import Pytree, Stack, is_inexact, per_example, widen
 from hilaws.declare.subject import Op
-from hilaws.execute.graphs import Graph
-from hilaws.generate.values import Inputs, Nudge, Samples
-from hilaws.oracles.comparing import Expected, Oracle
-from hilaws.oracles.conditioning import finite_size, magnitude
-from hilaws.oracles.models import evaluate, made_by, quietly
-from hilaws.oracles.precision import beyond_range
-
-_STEPS = {1: 1e-5, 2: 1e-4}
-AGREEMENT = 1e-5
-_ROUNDING = 64 * np.finfo(float).eps
-# Ordinary inputs are near 1, so terms that cancel are seldom larger than this.
-_CANCELLED = 100
-
-
-def steps(order: int) -> list[float]:
-    """Where to evaluate. A second difference takes a sixth point, to see a kink at its centre."""
-    return [k * _STEPS[order] for k in range(-2, 2 + order)] if order else [0]
-
-
-def differences(points: Sequence[Stack], order: int, samples: Samples) -> tuple[Stack, Stack]:
-    """A derivative from its values at `steps`, and its slack, which is NaN where they disagree.
-
-    They do near a kink or a pole, where no answer is right. The other examples decide.
-    """
-    if not order:
-        return points[0], np.zeros(points[0].shape)
-    a, b, c, d, e = points[:5]
-    h = _STEPS[order]
-    third, fourth = (e - a) - 2 * (d - b), (a + e) - 4 * (b + d) + 6 * c
-    if order == 1:
-        want = (d - b) / (2 * h) - third / (12 * h)
-        doubt = (abs(third) + abs(fourth)) / h
-    else:
-        fifth = (points[5] - a) - 5 * (e - b) + 10 * (d - c)
-        want = (b + d - 2 * c) / h**2 - fourth / (12 * h**2)
-        doubt = (abs(fourth) + abs(fifth)) / (4 * h**2)
-    largest = magnitude(c, samples)
-    agreed = doubt <= AGREEMENT * magnitude(want, samples) + _ROUNDING * largest / h**order
-    # A masked element has no derivative to compare, and leaves the others theirs.
-    masked = ~np.isfinite(np.stack(points)).any(0)
-    smooth = per_example(np.all, agreed | masked) & ~masked
-    noise = _ROUNDING * np.minimum(largest, np.maximum(finite_size(c), _CANCELLED)) / h**order
-    return want, np.where(smooth, noise + 2 * doubt, np.nan)
-
-
-Through = Callable[[list[Stack], Inputs], list[Stack]]  # from a graph's scored results
+from hilaws.generate.values import Inputs, Samples
+from hilaws.oracles.differences import Differenced, Line
+from hilaws.oracles.models import evaluate, made_by
 
 
 @dataclass(frozen=True)
-class GraphModel:
-    graph: Graph
+class GraphModel(Differenced):
     # The views of the state and of the results. A result that is None keeps no offset.
     observe: Callable[[Samples], tuple[list[Pytree], list[Pytree]]]
-    wrt: Sequence[int]
     # Whether every view keeps its offset, so that a wrong value can't look like a wrong slope.
     slopes_only: bool
-
-    def results(self, samples: Samples) -> list[Stack]:
-        with quietly():
-            return self._line(samples, samples.ordinary)(0)
-
-    def derivative(self, order: int, through: Through) -> Oracle:
-        """The `order`th derivative of `through(results)`, along the tangents of `wrt`."""
-
-        def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
-            required, samples = samples.ordinary & (nudge is None), samples.nudged(nudge)
-            with quietly():
-                line = self._line(samples, required)
-                centre = line(0)
-                points = [through(line(x) if x else centre, samples.inputs) for x in steps(order)]
-                found = [differences(leaf, order, samples) for leaf in zip(*points)]
-            # Nothing can be asked of an example whose result its dtype can't hold.
-            lost = np.zeros(len(samples), bool)
-            for ty, x in zip(self.graph.scored_types, centre, strict=True):
-                lost |= per_example(np.any, beyond_range(ty.dtype, x)).ravel()
-            slack = [np.where(along(lost, x), np.nan, x) for _, x in found]
-            return Expected([want for want, _ in found], slack)
-
-        return oracle
 
     def _rounds(self, op: Op) -> bool:
         return op.straight_through or bool(self.graph.subject.tolerance_of(op).compare)
 
-    def _line(self, samples: Samples, required: Stack) -> Callable[[float], list[Stack]]:
-        """The scored results at a step along the tangents. The first call must be for 0."""
+    def line(self, samples: Samples, required: Stack) -> Line:
         graph, inputs = self.graph, jax.tree.map(widen, samples.inputs)
         seen_state, seen_results = jax.tree.map(widen, self.observe(samples))
         required = required & self.slopes_only  # a chain can leave a model's domain

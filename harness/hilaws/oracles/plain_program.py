@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from hilaws.arrays import Pytree, Stack, widen
+from hilaws.arrays import Pytree, Stack, along, per_example, widen
 from hilaws.generate.values import Nudge, Samples
 from hilaws.oracles.comparing import Expected, Oracle
 
@@ -16,6 +16,18 @@ def oracle_from(run: Callable[[Samples], Pytree]) -> Oracle:
         return Expected(jax.tree.leaves(run(samples.nudged(nudge))))
 
     return oracle
+
+
+def where_finite(oracle: Oracle) -> Oracle:
+    """At a singular point, one right program gives infinity where another gives NaN."""
+
+    def wary(samples: Samples, nudge: Nudge | None = None) -> Expected:
+        leaves = oracle(samples, nudge).leaves
+        finite = [per_example(np.all, np.isfinite(widen(x))).ravel() for x in leaves]
+        slack = np.where(np.all(finite, axis=0), 0, np.nan)
+        return Expected(leaves, [along(slack, x) for x in leaves])
+
+    return wary
 
 
 def looped(

@@ -73,7 +73,8 @@ def lacks(subject: Subject, spec: Spec) -> str | None:
         return "an op with its own collectives would mix the devices' examples"
     makers = [x.maker for call in graph.calls for x in call.op.operands if x.maker]
     refused = (f"{n} is declared unsupported" for m in makers for n in needs if n in m.unsupported)
-    return graph.lacks(*needs, "model") or next(refused, None)
+    unclaimed = (call.op.lacks(*needs, "model", trying=False) for call in graph.calls)
+    return next(filter(None, unclaimed), None) or next(refused, None)
 
 
 def _wrapped(c: Context, apply: Transform, f: Body) -> Body:
@@ -117,7 +118,7 @@ class ProgramTrial(BaseTrial):
     @property
     def graph_model(self) -> GraphModel:
         wrt = [i for i, array in enumerate(self.graph.arrays) if is_inexact(array)]
-        return GraphModel(self.graph, self.observe, wrt, slopes_only=False)
+        return GraphModel(self.graph, wrt, self.observe, slopes_only=False)
 
     @property
     def flags(self) -> list[str]:

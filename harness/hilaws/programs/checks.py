@@ -70,6 +70,7 @@ class ProgramCheck(Check):
     def undeclared(self) -> str | None:
         view, reasons = next(iter(ops_of(self.subject).values())), list(self._specs.values())
         unclaimed = resolve(self.subject, view, 1).lacks("programs")
+        reasons = reasons or ["no op takes a hi value"]
         return unclaimed or (reasons[-1] if all(reasons) else None)
 
     def cases(self, profile: Profile, seed: int) -> list[Case]:

@@ -81,6 +81,8 @@ SWEEP_SIZES = Draw(distinct=(3, 2, 4, 5, 6, 7), side=2, large=9, edges=())
 @lru_cache(maxsize=64)
 def ops_of(subject: Subject) -> dict[str, Op]:
     """The subject's ops by name, the simplest first: its view, whether it lists that or not."""
+    if not (subject.make and subject.view):
+        return {op.name: op for op in subject.ops}
     made = [x.shape for x in subject.maker(Hi()).operands if isinstance(x, Dense)]
     name = getattr(subject.view, "__name__", "")
     name = name if name.isidentifier() and all(op.name != name for op in subject.ops) else "view-"

@@ -2,11 +2,10 @@
 
 import shlex
 import textwrap
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from hilaws.blame.failures import Failure, Kind
-from hilaws.report.results import STATUSES, Report, Result
+from hilaws.report.results import Report, Result
 
 MAX_LISTED = 4
 _ACCEPTABLE = (Kind.GOLDEN_BEHAVIOUR, Kind.GOLDEN_TEXT)
@@ -20,6 +19,10 @@ BLAME = {
 def facts(failure: Failure) -> dict[str, str]:
     """What was expected, what came, where to look, and the command to run next."""
     wrong = failure.kind is Kind.WRONG_ANSWER
+    given = failure.case and failure.case.call
+    replay = shlex.join(["hilaws", "replay", failure.case_file])
+    if given and failure.case and not failure.case.source:  # a call in no file, as in a notebook
+        replay = f"hilaws.replay({failure.case_file!r})"
     return {
         "program": failure.program,
         "case": failure.setting,
@@ -27,12 +30,12 @@ def facts(failure: Failure) -> dict[str, str]:
         "raised at": failure.place,
         "expected": failure.expected,
         "actual": failure.actual,
-        "at fault": BLAME.get(failure.blame, ""),
+        "at fault": "the op" if given and failure.blame == "type" else BLAME.get(failure.blame, ""),
         "control": failure.control,
         "look at": failure.hook,
         "primitive": failure.primitive,
         "next": failure.advice,
-        "replay": failure.case_file and shlex.join(["hilaws", "replay", failure.case_file]),
+        "replay": failure.case_file and replay,
         "script": failure.script_file,
     }
 
@@ -84,28 +87,3 @@ def causes(report: Report, verbose: bool = False) -> list[str]:
             lines.append("    ...")
         texts.append("\n".join(lines))
     return texts
-
-
-def reasons(report: Report) -> list[str]:
-    """Why checks are `known` or `undeclared`, with how many each reason accounts for."""
-    found: dict[str, Counter[str]] = defaultdict(Counter)
-    for result in report.results:
-        found["known"].update({failure.ledger for failure in result.known})
-        if result.status == "undeclared":
-            found["undeclared"][f"{result.subject}: {result.reason}"] += 1
-    return [
-        f"{status} ({n}): {why}" for status, counts in found.items() for why, n in counts.items()
-    ]
-
-
-def totals(report: Report) -> str:
-    counts = ", ".join(f"{report.counts[s]} {s}" for s in STATUSES if report.counts[s])
-    signatures = sum(result.signatures for result in report.results)
-    examples = sum(result.examples for result in report.results)
-    work = f"{signatures:,} signatures, {examples:,} examples"
-    line = f"JAX {report.jax}: {counts or 'no checks'}; {work}"
-    if not report.checked_nothing:
-        return line
-    if any(result.judged for result in report.results):
-        return f"{line}\nNothing was checked of {', '.join(report.unchecked)}."
-    return f"{line}\nNothing was checked."

@@ -12,6 +12,7 @@ from hilaws.storage import files
 REPORT_FORMAT = 1
 Status = Literal["passed", "failed", "known", "undeclared", "inconclusive"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "undeclared", "inconclusive")
+NOTHING_TO_COMPARE = "the op has nothing that this law compares"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Result:
     examples: int = 0
     seconds: float = 0.0
     claim: str = ""
-    reason: str = ""  # for `undeclared` and `inconclusive`
+    reason: str = ""  # why it, or some of its cases, got no verdict: a line for each
     program: str = ""
     foundation: bool = False
     failure: Failure | None = None
@@ -37,6 +38,10 @@ class Result:
     @property
     def family(self) -> str:
         return CheckId.parse(self.id).family
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.reason.splitlines()
 
     @property
     def judged(self) -> bool:
@@ -106,6 +111,38 @@ class Report:
             return 0
         blames = {result.failure and result.failure.blame for result in self.failures}
         return 2 if blames == {"hilaws"} else 1
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why checks are `known` or `undeclared`, with how many each reason accounts for."""
+        known = Counter(why for x in self.results for why in {f.ledger for f in x.known})
+        each = [
+            (x, f"{x.subject}: {why}") for x in self.results if not x.broken for why in x.reasons
+        ]
+        whole = Counter(why for x, why in each if not x.judged)
+        partly = Counter(why for x, why in each if why not in whole)
+        found = {"known": known, "undeclared": whole, "undeclared in part": partly}
+        return [f"{kind} ({n}): {why}" for kind in found for why, n in found[kind].items()]
+
+    @property
+    def totals(self) -> str:
+        counts = ", ".join(f"{self.counts[s]} {s}" for s in STATUSES if self.counts[s])
+        signatures = sum(result.signatures for result in self.results)
+        examples = sum(result.examples for result in self.results)
+        work = f"{signatures:,} signatures, {examples:,} examples"
+        line = f"JAX {self.jax}: {counts or 'no checks'}; {work}"
+        if not self.checked_nothing:
+            return line
+        if any(result.judged for result in self.results):
+            return f"{line}\nNothing was checked of {', '.join(self.unchecked)}."
+        return f"{line}\nNothing was checked."
+
+    def __str__(self) -> str:
+        """The summary: what wasn't checked and why, and the totals."""
+        return "\n".join([*self.reasons, self.totals])
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.totals}>"
 
     def to_json(self) -> str:
         return files.to_json(self)

@@ -75,4 +75,4 @@ def show(report: Report, verbose: bool = False, tables: bool = True) -> None:
     console = Console(width=None if sys.stdout.isatty() else 120)
     for table in _tables(report) if tables else ():
         console.print(table)
-    print(*explaining.reasons(report), explaining.totals(report), sep="\n")
+    print(report)

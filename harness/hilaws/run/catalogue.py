@@ -27,7 +27,8 @@ def checks(subject: Subject) -> Iterator[Check]:
         if law.own and not found:
             raise SetupError(f"{law.name} has no variant for any op of {subject.name}")
         yield from found
-    yield from programs.sweep(subject)
+    if subject.make:
+        yield from programs.sweep(subject)
 
 
 def find(subject: Subject, check_id: str) -> Check | None:

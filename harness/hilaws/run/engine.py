@@ -29,7 +29,7 @@ from hilaws.laws import claims
 from hilaws.laws.checks import Check
 from hilaws.laws.trial import BaseTrial
 from hilaws.report import observations, saving
-from hilaws.report.results import Result, Status
+from hilaws.report.results import NOTHING_TO_COMPARE, Result, Status
 from hilaws.run.options import Options
 
 # JAX keeps each program that runs eagerly, at about a megabyte each.
@@ -71,6 +71,7 @@ def run(
     trials: list[BaseTrial] = []
     known: dict[tuple[str, str], Failure] = {}
     outcomes: dict[str, bool] = {}
+    excuses: dict[str, None] = {}
     failure, signatures = None, set()
     with prepared(options):
         if excuse := check.undeclared:
@@ -85,6 +86,7 @@ def run(
             verdict = found.failure and judged(check, found, options.ledgers, options.strict)
             if isinstance(verdict, str) or found.inapplicable:
                 excuse = str(verdict or found.inapplicable)
+                excuses[excuse] = None
                 continue
             signatures.add(repr((case.sizes, case.choices, case.variant)))
             if verdict and verdict.ledger:
@@ -96,9 +98,9 @@ def run(
         observations.save(Path(options.record), check.id, _observed(trials))
     examples = sum(trial.examples for trial in trials)
     status: Status = "failed" if failure else "known" if known else "passed"
-    reason = ""
+    reason = "\n".join(excuses) if check.law.over == "ops" and status != "failed" else ""
     if status == "passed" and not examples:
-        status, reason = _unjudged(check, excuse, trials)
+        status, reason = _unjudged(check, reason or excuse, trials)
     return Result(
         check.id,
         status,
@@ -131,9 +133,11 @@ def _unjudged(check: Check, excuse: str | None, trials: list[BaseTrial]) -> tupl
     if excuse:
         return "undeclared", excuse
     if any(trial.compared for trial in trials):
+        if check.subject.given:
+            return "undeclared", "the op has nothing finite that this law compares"
         return "inconclusive", "no example could be judged: the model is nowhere finite and smooth"
     if check.is_generic:
-        return "undeclared", "the op has nothing that this law compares"
+        return "undeclared", NOTHING_TO_COMPARE
     return "inconclusive", "the law asserted nothing: it must reach an assertion in t.holds"
 
 
@@ -160,8 +164,13 @@ def _reported(
                 simplest = case
         if simplest != case:
             case, found = simplest, remembered(check, simplest)
-    failure = replace(diagnosed(check, found, verdict), case=replace(case, source=source))
+    failure = replace(diagnosed(check, found, verdict), case=_sourced(case, check, source))
     return saving.saved(found.trial, failure, options.failures)
+
+
+def _sourced(case: Case, check: Check, source: str) -> Case:
+    given = check.subject.given
+    return replace(case, source=source, call=case.call or (given.saved if given else {}))
 
 
 def _simplest(check: Check, case: Case, verdict: Failure) -> Case:

@@ -38,7 +38,7 @@ def bundled() -> list[Subject]:
     return list(importlib.import_module(f"{_BUNDLED}.subjects").ALL)
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     """Import a file under the name that its neighbours would import it by."""
     if not path.is_file():
         raise SetupError("no such file")
@@ -70,13 +70,13 @@ def load(source: str) -> list[Subject]:
     sys.path += sorted({os.getcwd(), str(root or os.getcwd())} - set(sys.path))
     try:
         module = (
-            _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+            import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
         )
         defines = hasattr(module, name)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # sys.exit and pytest.skip raise no Exception
-        raise SetupError(f"{source}: {_import_problem(error)}") from error
+        raise SetupError(f"{source}: {import_problem(error)}") from error
     if not defines:
         defined = ", ".join(k for k, v in vars(module).items() if isinstance(v, Subject))
         raise SetupError(f"{source}: there is no {name} in it; its subjects: {defined or 'none'}")
@@ -95,7 +95,7 @@ def load_for_case(source: str, case: Path) -> list[Subject]:
     return [subject for found in origins.sources_for(source, case) for subject in load(found)]
 
 
-def _import_problem(error: BaseException) -> str:
+def import_problem(error: BaseException) -> str:
     cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}: {error}"
     if not isinstance(error, Exception):
         cause = f"its import ended early, so nothing can be checked: {cause}"

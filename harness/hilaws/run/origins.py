@@ -36,6 +36,17 @@ def sources_for(source: str, case: Path) -> list[str]:
     raise SetupError(f"{case}: {problem}. Name the subject too: hilaws replay CASE SUBJECT")
 
 
+def own_file(where: str, case: Path) -> Path:
+    """The file of the project's that a case names, if there is just one."""
+    found = _OwnFiles.around(case).files_at(where) if where.endswith(".py") else set()
+    if len(found) != 1:
+        raise SetupError(
+            f"{case}: {where!r} isn't clearly part of your project, and wasn't run. "
+            "In Python, use hilaws.replay(CASE, hilaws.from_example(fn, *args))"
+        )
+    return found.pop()
+
+
 @dataclass(frozen=True)
 class _OwnFiles:
     root: Path

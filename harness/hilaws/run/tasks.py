@@ -83,6 +83,8 @@ def _tasks(subject: Subject, source: str, options: Options) -> Iterator[Task]:
         name = f"{subject.name}/sharding.goldens_are_used/folder"
         yield Task(name, partial(_audit_goldens, name, subject))
     for number, entry in enumerate(ledger.own_entries(subject), 1):
+        if subject.given and not subject.given.is_the_call_of(entry.saved.call):
+            continue  # many calls can share a ledger
         name = f"{subject.name}/ledger.entry_still_fails/{number}"
         yield Task(name, partial(_audit_entry, name, subject, entry, options))
 

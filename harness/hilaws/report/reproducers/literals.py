@@ -9,9 +9,12 @@ from types import FunctionType, MethodType
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.tree_util import PyTreeDef
 
+from hilaws._jax import ShapedArray, static_arguments
 from hilaws.report.reproducers.syntax import Unwritable
 
 MAX_ELEMENTS = 2**18
@@ -47,6 +50,14 @@ def plain(value: Any, writer: Writer) -> str | None:
         return "{" + ", ".join(f"{items([k])}: {items([v])}" for k, v in value.items()) + "}"
     if isinstance(value, np.dtype):
         return f"np.dtype({value.name!r})"
+    if isinstance(value, ShapedArray):
+        weak = ", weak_type=True" * value.weak_type
+        return f"jax.core.ShapedArray({items([value.shape, value.dtype])}{weak})"
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        bits, impl = jax.random.key_data(value), str(jax.random.key_impl(value))
+        return f"jax.random.wrap_key_data({items([bits])}, impl={impl!r})"
+    if isinstance(value, PyTreeDef):
+        return f"jax.tree.structure({items([value.unflatten([0] * value.num_leaves)])})"
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         if (x := np.asarray(value)).size > MAX_ELEMENTS:
             raise Unwritable(f"it holds an array of {x.size:,} elements")
@@ -83,7 +94,7 @@ def constructed(value: Any, writer: Writer) -> str:
     if isinstance(value, re.Pattern):
         return call(writer.imported("re") + ".compile", value.pattern, value.flags)
     if isinstance(value, _JITTED):
-        return call("jax.jit", getattr(value, "__wrapped__"))  # noqa: B009
+        return call("jax.jit", getattr(value, "__wrapped__"), **static_arguments(value))  # noqa: B009
     if isinstance(value, MethodType):
         return f"{writer.expression(value.__self__)}.{value.__name__}"
     if isinstance(value, type):

@@ -13,6 +13,10 @@ import sys
 from collections.abc import Container
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import jax
+from jax.custom_batching import custom_vmap
 
 from hilaws.declare.law import Variant
 from hilaws.declare.resolving import ResolvedOp
@@ -27,6 +31,17 @@ from hilaws.report.reproducers.syntax import Unwritable
 Namespace = dict[str, object]
 _HARNESS = (BaseTrial, Variant, Call, Case, ResolvedOp, Subject, Op, Graph)
 _PUBLIC = ("jax.experimental.hijax", "jax.numpy", "jax.lax", "jax.nn", "jax", "numpy")
+# How to make each, the method that adds its rules, where it keeps them, and that method's options.
+_RULES: dict[type, tuple[str, str, list[str], list[str]]] = {
+    jax.custom_jvp: ("jax.custom_jvp", "defjvp", ["jvp"], ["symbolic_zeros"]),
+    jax.custom_vjp: (
+        "jax.custom_vjp",
+        "defvjp",
+        ["fwd", "bwd"],
+        ["symbolic_zeros", "optimize_remat"],
+    ),
+    custom_vmap: ("jax.custom_batching.custom_vmap", "def_vmap", ["vmap_rule"], []),
+}
 
 
 class Source:
@@ -69,7 +84,11 @@ class Source:
             return self._function(value, hint)
         if isinstance(value, _HARNESS):
             raise Unwritable(f"it passes a {type(value).__name__} around")
-        return self._statement(value) or literals.constructed(value, self)
+        return (
+            self._with_rules(value, hint)
+            or self._statement(value)
+            or literals.constructed(value, self)
+        )
 
     def named(self, value: object, hint: str, avoid: Container[str] = ()) -> str:
         """A name for `value` that none of the local names in `avoid` hides."""
@@ -124,6 +143,23 @@ class Source:
             self.names[key] = text, namespace
         text = self.names[key][0]
         return self._assigned(text, name, local) if text in local else text
+
+    def _with_rules(self, f: Any, hint: str) -> str | None:
+        """A custom_jvp, custom_vjp or custom_vmap function, whose rules may call it."""
+        if type(f) not in _RULES:
+            return None
+        maker, method, rules, options = _RULES[type(f)]
+        name = self._fresh(getattr(f, "__name__", hint))
+        self.names[id(f)] = name, f
+        if type(f) is custom_vmap:
+            self.imports["import jax.custom_batching"] = "jax"
+        static = f", {f.nondiff_argnums!r}" if getattr(f, "nondiff_argnums", ()) else ""
+        lines = [f"{name} = {maker}({self.expression(f.fun)}{static})"]
+        if all(given := [getattr(f, rule) for rule in rules]):
+            chosen = [f"{option}=True" for option in options if getattr(f, option)]
+            lines.append(f"{name}.{method}({', '.join([*map(self.expression, given), *chosen])})")
+        self.definitions += ast.parse("\n".join(lines)).body
+        return name
 
     def _statement(self, value: object) -> str | None:
         """Copy a module's class or decorated function, and the lines that register or amend it."""

@@ -11,6 +11,7 @@ import pytest
 from hilaws.blame.failures import Kind
 from hilaws.errors import SetupError
 from hilaws.generate.cases import PROFILES
+from hilaws.plugin.auto import Auto
 from hilaws.processes import ERROR, RESULT
 from hilaws.report import explaining, stale
 from hilaws.report.results import Result
@@ -31,6 +32,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--hilaws-strict", action="store_true", help="fail a fault of JAX's that no ledger lists"
     )
     group.addoption("--hilaws-json", type=Path, metavar="FILE", help="write the results as JSON")
+    group.addoption(
+        "--hilaws-auto", action="store_true", help="check each hi primitive that the tests bind"
+    )
+    group.addoption("--hilaws-auto-jax", action="store_true", help="likewise, and JAX's own too")
+    group.addoption("--hilaws-no-auto", action="store_true", help="undo those, as from addopts")
+    group.addoption(
+        "--hilaws-ledger", type=Path, metavar="FILE", help="known failures of those primitives"
+    )
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -57,8 +66,12 @@ def _options(config: pytest.Config) -> Options:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hilaws: a test made by hilaws.parametrize")
+    given, auto = config.option, None
+    if (given.hilaws_auto or given.hilaws_auto_jax) and not given.hilaws_no_auto:
+        auto = Auto(config, _options(config))
+        config.pluginmanager.register(auto, "hilaws-auto")
     if not hasattr(config, "workerinput"):  # xdist sends its workers' reports here
-        config.pluginmanager.register(Summary(config), "hilaws-summary")
+        config.pluginmanager.register(Summary(config, auto), "hilaws-summary")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -114,8 +127,8 @@ def hilaws_run(request: pytest.FixtureRequest) -> Callable[..., None]:
 class Summary:
     """Collects the results, and fails a run whose laws checked nothing."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self.option, self.options = config.option, _options(config)
+    def __init__(self, config: pytest.Config, auto: Auto | None) -> None:
+        self.option, self.options, self.auto = config.option, _options(config), auto
         self.results: dict[str, Result] = {}  # by node id
         self.whole = True
 
@@ -139,9 +152,10 @@ class Summary:
         whole = self.whole and ended and not session.shouldfail
         if not whole:
             _remove_old_report(self.option.hilaws_json)
-        if not self.results:
+        results = [*self.results.values(), *(self.auto.results if self.auto else ())]
+        if not results:
             return
-        report = self.options.report(self.results.values())
+        report = self.options.report(results)
         # A green report with checks missing would pass for a whole one.
         if self.option.hilaws_json and (whole or report.failures):
             try:
@@ -155,5 +169,4 @@ class Summary:
         if self.results:
             report = self.options.report(self.results.values())
             terminalreporter.section(f"hilaws, profile {report.profile}, seed {report.seed}")
-            for line in [*explaining.reasons(report), explaining.totals(report)]:
-                terminalreporter.line(line)
+            terminalreporter.line(str(report))
