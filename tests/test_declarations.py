@@ -28,6 +28,43 @@ def test_what_a_type_lacks_is_undeclared():
     assert (set(report.counts), report.ok) == ({"undeclared"}, False)
 
 
+def passed(report):
+    return {tuple(r.id.split("/")[1:]) for r in report.results if r.status == "passed"}
+
+
+def test_ops_on_arrays_need_no_make_view_model_or_spec():
+    report = hilaws.check(oddtypes.PLAIN, "*/gated", profile="quick")
+    laws = "autodiff.grad_matches_finite_differences", "vmap.equals_the_loop"
+    laws += "control_flow.scan_stacks_and_slices", "sharding.values_equal_unsharded"
+    assert passed(report) >= {(law, "gated") for law in [*laws, "shard_map.devices_equal_the_loop"]}
+    assert "undeclared (2): plain: the declaration has no model=" in report.reasons
+
+
+def test_a_split_op_on_arrays_needs_no_spec_for_shard_map():
+    ops, split = oddtypes.PLAIN.ops[:1], hilaws.Partitioning(split="n")
+    report = hilaws.check(Subject("s", ops=ops, partitioning=split), "shard_map", profile="quick")
+    assert ("shard_map.gradients_equal_the_global_ones", "gated") in passed(report)
+
+
+@pytest.mark.parametrize("view", [None, oddtypes.LOGSPACE.view], ids=["no view", "a view"])
+def test_a_hi_type_needs_no_model_or_view(view):
+    right = oddtypes.LOGSPACE
+    ops = [Op(op.fn, *op.operands) for op in right.ops[::2]]
+    subject = Subject("s", make=right.make, view=view, ops=ops, mapping=right.mapping)
+    laws = (
+        "lowering",
+        "invariants",
+        "grad_*",
+        "*adjoint*",
+        "equals_the_loop",
+        "*/jit-through-jitted",
+    )
+    found = passed(hilaws.check(subject, laws, profile="quick"))
+    assert ("vmap.equals_the_loop", "normalize") in found
+    assert (("autodiff.grad_matches_finite_differences", "normalize") in found) == bool(view)
+    assert not any(law.startswith(("invariants", "programs")) for law, _ in found)
+
+
 def test_a_missing_rule_that_is_not_declared_fails():
     subject = Subject(
         "b", make=oddtypes.BLOCKS.make, view=oddtypes.BLOCKS.view, ops=oddtypes.BLOCKS.ops
@@ -65,11 +102,14 @@ def law(**options):
         (lambda: Dense("... n ..."), "more than one"),
         (lambda: Dense("n", low=2, high=1), "low=2 above high=1"),
         (lambda: Static(), "at least one choice"),
-        (lambda: Op(box, Dense("n")), "needs model="),
+        (lambda: Op(box, Dense("n"), straight_through=True), "needs model="),
+        (lambda: Op(box, Dense("n"), model=3), "model= of box must be a function"),
+        (lambda: Subject("s", ops=[Op(unbox, Hi("n"))]), "needs make="),
+        (lambda: Subject("s", ops=[]), "at least one op"),
         (lambda: Op(box, "n", model=abs), "takes Dense, Hi and Static"),
         (lambda: Op(box, Dense("n"), modle=abs), "no option 'modle'"),
         (lambda: Op(lambda x: x, Dense("n"), model=abs), "needs a name"),
-        (lambda: Op(box, *[Dense("n")] * 13, model=abs), "1 to 12"),
+        (lambda: Op(box, *[Dense("n")] * 65, model=abs), "1 to 64"),
         (lambda: subject(name="a/b"), "needs a name"),
         (lambda: subject(make=abs), "list it in ops"),
         (lambda: subject(MAKE, MAKE), "the name 'box' twice"),

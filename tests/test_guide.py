@@ -21,6 +21,14 @@ def folder(tmp_path):
     return tmp_path
 
 
+def test_one_call_and_one_option_find_the_wrong_batch_rule(folder):
+    for command in (["check_running.py"], ["-m", "pytest", "--hilaws-auto", "test_running.py"]):
+        done = commands.run(folder, sys.executable, *command)
+        said = done.stdout + done.stderr
+        assert (done.returncode, "/vmap.equals_the_loop/" in said) == (1, True), said
+        assert "Running has no jvp rule" in said
+
+
 def test_the_first_declaration_is_short():
     assert len(FILES["laws.py"].splitlines()) <= 15
 

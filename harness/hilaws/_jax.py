@@ -22,12 +22,11 @@ from jax._src import (
 )
 from jax._src.interpreters import partial_eval
 from jax._src.lax import lax
-from jax._src.lib import xla_client
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
-from jaxlib import utils
+from jaxlib import utils, xla_client
 
-from hilaws.errors import Mismatch
+from hilaws.errors import Mismatch, tried
 
 __all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
 
@@ -102,6 +101,11 @@ def is_hi_class(cls: type) -> bool:
     return cls in core.pytype_aval_mappings and cls.__module__ != "builtins"
 
 
+def is_hi_value(value: object) -> bool:
+    """For any object. Some that JAX has a rule for, such as `jnp.int8`, have no type."""
+    return is_hi_class(type(value)) and isinstance(tried(lambda: jax.typeof(value)), HiType)
+
+
 def lo_jaxpr(traced: Any) -> Any:
     """The jaxpr of `jit(f).trace(...)` once every hi primitive is expanded."""
     return traced.lojax.jaxpr
@@ -122,12 +126,15 @@ def primitive_of(equation: core.JaxprEqn) -> Any:
 
 def expansion(equation: core.JaxprEqn) -> str:
     """What the hi primitive of an equation expands to, as text, with its constants."""
-    primitive = primitive_of(equation)
-    traced = jax.jit(lambda *xs: hijax.call_hi_primitive_p.bind(*xs, _prim=primitive)).trace(
-        *(x.aval for x in equation.invars)
-    )
-    types = [ty.str_short() for ty in traced.jaxpr.out_avals]
-    return without_addresses(f"{types} {lo_jaxpr(traced)} {lo_jaxpr(traced).consts}")
+    primitive, types = primitive_of(equation), [x.aval for x in equation.invars]
+
+    def expand(parts: list[Any]) -> object:
+        operands = [ty.raise_val(*own) for ty, own in zip(types, parts)]
+        return primitive.expand(*primitive.in_tree.unflatten(operands))
+
+    lowered = lo_jaxpr(jax.jit(expand).trace([ty.lo_ty() for ty in types]))
+    results = [ty.str_short() for ty in primitive.out_avals_flat]
+    return without_addresses(f"{results} {lowered} {lowered.consts}")
 
 
 def without_addresses(text: str) -> str:
@@ -242,7 +249,8 @@ def hijax_api() -> dict[str, str]:
 
 def new_cpu_devices(count: int) -> list[Any]:
     """Devices of a client that JAX doesn't list. A mesh may hold them all the same."""
-    return list(xla_client.make_cpu_client(asynchronous=False, num_devices=count).devices())
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=count)
+    return list(client.devices())
 
 
 def has_started() -> bool:

@@ -4,13 +4,13 @@ To add one, write the wrong method or function in its type's file here, under `@
 the right one first, and then that one's arguments. `declaring` has the details.
 """
 
-from . import blocks, compositions, logspace, planar, qarray, quantity, rank1, tup
+from . import blocks, compositions, logspace, plain, planar, qarray, quantity, rank1, tup
 from .seeding import given_test, seeded
 
 __all__ = ["FAULTS", "given_test", "seeded"]
 
 FAULTS = [
     fault
-    for module in (qarray, rank1, tup, blocks, quantity, logspace, planar, compositions)
+    for module in (qarray, rank1, tup, blocks, quantity, logspace, planar, plain, compositions)
     for fault in module.FAULTS
 ]

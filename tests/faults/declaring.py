@@ -19,6 +19,8 @@ TUP = Target("hitypes.tup", "properties.subjects:TUP")
 BLOCKS = Target("tests.oddtypes.blocks", "tests.oddtypes:BLOCKS")
 LOGSPACE = Target("tests.oddtypes.logspace", "tests.oddtypes:LOGSPACE")
 PLANAR = Target("tests.oddtypes.planar", "tests.oddtypes:PLANAR")
+PLAIN = Target("tests.oddtypes.plain", "tests.oddtypes:PLAIN")
+QARRAY_IN_PLAIN = Target("hitypes.qarray", "tests.oddtypes:PLAIN")
 QUANTITY = Target("tests.oddtypes.quantity", "tests.oddtypes:QUANTITY")
 
 

@@ -6,7 +6,10 @@ Between them they break every assumption that a harness might make. None has `.s
 
 from .blocks import BLOCKS
 from .logspace import LOGSPACE
+from .plain import PLAIN
 from .planar import PLANAR
 from .quantity import QUANTITY
 
-ALL = [BLOCKS, LOGSPACE, PLANAR, QUANTITY]
+__all__ = ["ALL", "BLOCKS", "LOGSPACE", "PLAIN", "PLANAR", "QUANTITY"]
+
+ALL = [BLOCKS, LOGSPACE, PLANAR, QUANTITY]  # those with a hi type

@@ -64,10 +64,11 @@ def _advice(check: Check, trial: BaseTrial, place: Place) -> str:
         if trial.graph.lacks(feature):
             return f"{place.hook} is missing, and the type's own code needs it: write it"
         return f'{place.hook} is missing: write it, or declare unsupported=["{feature}"]'
-    if check.subject.given and trial.law.family in ("lowering", "invariants"):
-        return ""
+    given = check.subject.given
+    if given and (given.alike or trial.law.family in ("lowering", "invariants")):
+        return ""  # there is nothing to declare, or nowhere to declare it
     if words := check.features(trial.case):
         options = " or ".join(f'unsupported=["{word}"]' for word in dict.fromkeys(words))
-        what, verb = ("op", "pass") if check.subject.given else ("type", "declare")
+        what, verb = ("op", "pass") if given else ("type", "declare")
         return f"if the {what} isn't meant for this, {verb} {options}"
     return ""

@@ -22,6 +22,7 @@ _UNWRITTEN = {
     "(Pure|IO) callbacks do not support": "a callback in it has no derivative rule",
     "cannot be differentiated": "a foreign function in it has no derivative rule",
 }
+_NOT_SUPPORTED = re.compile(r"\bnot (yet )?(supported|implemented)")
 _NEEDED_BY_ALL = ("lo_ty", "lower_val", "raise_val", "str_short", "expand")
 
 
@@ -54,7 +55,8 @@ def _unwritten(found: Outcome) -> str | None:
     for words, reason in _UNWRITTEN.items():
         if re.search(words, failure.message):
             return reason
-    if failure.error == "NotImplementedError":
+    on_purpose = failure.error == "ValueError" and _NOT_SUPPORTED.search(failure.message)
+    if failure.error == "NotImplementedError" or on_purpose:
         said = failure.message.partition("\n")[0][:160] or place.raised
         return f"a rule isn't written: {said}"
     return None

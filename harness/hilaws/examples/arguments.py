@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from hilaws import _jax
+from hilaws._jax import is_hi_value
 from hilaws.arrays import Function, Pytree, Stack, Value
 from hilaws.declare.subject import MAX_OPERANDS
-from hilaws.errors import SetupError
+from hilaws.errors import SetupError, tried
 from hilaws.execute.hivalues import is_hi_type
 from hilaws.execute.parts import part_types
 
@@ -22,10 +23,6 @@ MAX_SIGNATURE = 300
 
 def is_key(value: Value) -> bool:
     return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
-
-
-def is_hi_value(value: object) -> bool:
-    return _jax.is_hi_class(type(value)) and is_hi_type(jax.typeof(value))
 
 
 def _is_traced(leaf: object) -> bool:
@@ -102,9 +99,17 @@ class Arguments:
 
         return ", ".join(map(shown, range(len(self.leaves)), self.leaves))[:MAX_SIGNATURE]
 
+    @cached_property
+    def skeleton(self) -> Pytree:
+        """The tree without its operands, which a script may be unable to write."""
+        structure: Pytree = jax.tree.structure(self.tree)
+        blanks = [0 if i in self.slots else leaf for i, leaf in enumerate(self.leaves)]
+        tree = tried(lambda: jax.tree.unflatten(structure, blanks))  # a node may check its leaves
+        return tree if tried(lambda: structure == jax.tree.structure(tree)) else self.tree
+
     def passed_to(self, f: Function, changes: dict[int, object] | None = None) -> Function:
         """`f` as a function of the operands alone, with `changes` to some static leaves."""
-        tree, slots, statics = self.tree, self.slots, changes or {}
+        tree, slots, statics = self.skeleton, self.slots, changes or {}
 
         def with_the_rest(*operands: Value) -> Pytree:
             leaves, structure = jax.tree.flatten(tree)

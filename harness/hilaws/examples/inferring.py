@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from hilaws import _jax
-from hilaws._jax import x64_if
+from hilaws._jax import is_hi_value, x64_if
 from hilaws.arrays import Function, Pytree, Stack, Value, floats, widen
 from hilaws.declare.operands import Dense, Example, Hi
 from hilaws.declare.resolving import resolve
@@ -19,7 +19,6 @@ from hilaws.declare.subject import Given, Mapping, Op, Subject, Tolerance
 from hilaws.errors import SetupError, tried
 from hilaws.examples.arguments import (
     Arguments,
-    is_hi_value,
     is_key,
     kind_of,
     on_plain_arrays,
@@ -208,8 +207,8 @@ def _for_its_own_precision(call: Call) -> Tolerance | None:
     computed = [x.aval for equation in _jax.equations(jaxpr) for x in equation.outvars]
     arrays = [x for x in computed if isinstance(x, _jax.ShapedArray)]
     halves = [x.dtype for x in floats(arrays) if x.dtype.itemsize == 2]
-    ends = floats([*call.op.arrays, *(x.aval for x in jaxpr.outvars)])
-    if not (halves and any(x.dtype.itemsize > 2 for x in ends)):
+    ends: list[Any] = [*call.op.arrays, *(x.aval for x in jaxpr.outvars)]
+    if not (halves and any(x.dtype.itemsize > 2 for x in floats(ends))):
         return None
     rounding = Precision.of(halves).rounding
     return Tolerance(rtol=rounding, grad_rtol=rounding)

@@ -140,9 +140,7 @@ _constructions: dict[int, Any] = {}  # by the id of the primitive
 
 
 def _is_a_value(x: object) -> bool:
-    return isinstance(x, jax.Array | jax.core.Tracer) or (
-        _jax.is_hi_class(type(x)) and isinstance(jax.typeof(x), _jax.HiType)
-    )
+    return isinstance(x, jax.Array | jax.core.Tracer) or _jax.is_hi_value(x)
 
 
 def _on_construction(primitive: object, args: Any, kwargs: Any) -> None:

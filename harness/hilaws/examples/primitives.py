@@ -130,7 +130,9 @@ def _operands(noted: Noted, fn: Function) -> list[Value]:
 def _value(ty: Any, parts: list[Stack]) -> Value:
     def array(x: Stack, part: _jax.ShapedArray) -> Value:
         if jnp.issubdtype(part.dtype, jax.dtypes.prng_key):
-            return jax.random.wrap_key_data(x, impl=jax.random.key_impl(jnp.zeros((), part.dtype)))
+            return jax.random.wrap_key_data(
+                jnp.asarray(x), impl=jax.random.key_impl(jnp.zeros((), part.dtype))
+            )
         return (
             x if x.dtype == jax.dtypes.float0 else restored(jnp.asarray(x), "weak" * part.weak_type)
         )

@@ -18,7 +18,7 @@ from hilaws import _jax
 from hilaws._jax import ShapedArray
 from hilaws.arrays import Arrays, Pytree, Value, floats
 from hilaws.errors import tried
-from hilaws.execute.hivalues import is_hi, is_hi_type, lo_types
+from hilaws.execute.hivalues import describe, is_hi, is_hi_type
 
 _MARK = 7919  # a size by which to find the axis that a MappingSpec stands for
 
@@ -71,8 +71,8 @@ def from_parts(like: Any, handles: Arrays, parts: Arrays) -> Value:
     """A value of the type `like`, or of its kin if the parts are stacked or sharded."""
     ty = jax.typeof(raised(like, parts))
     if any(not jax.typeof(x).sharding.mesh.empty for x in parts):
-        given = [lo_types(jax.typeof(x))[0] for x in parts]
-        if given != [lo_types(x)[0] for x in part_types(ty)]:
+        given = [describe(jax.typeof(x)) for x in parts]
+        if given != list(map(describe, part_types(ty))):
             raise ValueError(f"{ty.str_short()} can't have the parts {', '.join(given)}")
     return FromParts(ty, len(handles), [jax.typeof(x) for x in [*handles, *parts]])(
         *handles, *parts
@@ -117,13 +117,13 @@ def _split(tangent: Pytree, types: Sequence[ShapedArray]) -> list[Pytree]:
 
 
 class _Linear(_jax.HiPrim):
-    """Derivatives from `linearized` and `vjp_bwd_retval`, neither of which needs residuals."""
+    """Derivatives from `lin`, `linearized` and `vjp_bwd_retval`, with no residuals."""
 
     def jvp(self, primals: Pytree, tangents: Pytree) -> tuple[Pytree, Pytree]:
         return self(*primals), self.linearized((), *tangents)
 
-    def vjp_fwd(self, nonzero: Sequence[bool], *operands: Value) -> tuple[Pytree, tuple[()]]:
-        return self(*operands), ()
+    def vjp_fwd(self, nonzero: Sequence[bool], *operands: Value) -> tuple[Pytree, ...]:
+        return self.lin(nonzero, *operands)
 
     def transpose(self, cotangent: Pytree, *operands: Pytree) -> None:
         for operand, share in zip(operands, self.vjp_bwd_retval((), cotangent)):

@@ -36,7 +36,7 @@ def neighbour(x: Stack, structure: Structure, growing: bool, rng: Rng) -> Stack:
     """Values shrink towards zero, as most domains allow. If `growing`, they move away from it."""
     if not is_inexact(x):
         return x if structure is ENCODED else _shuffled(x, rng)
-    factors = 1 + (REACH if growing else -REACH) * rng.random(x.shape)
+    factors = np.asarray(1 + (REACH if growing else -REACH) * rng.random(x.shape))
     with np.errstate(all="ignore"):
         moved = np.asarray(structure.move(widen(x), factors)).astype(x.dtype)
     return np.where(np.isfinite(widen(x)) & np.isfinite(widen(moved)), moved, x)

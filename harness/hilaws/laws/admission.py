@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding
 
 from hilaws import _jax
 from hilaws._jax import Type
-from hilaws.arrays import floats
+from hilaws.arrays import Arrays, floats
 from hilaws.errors import Inapplicable, tried
 from hilaws.execute.hivalues import defines, is_hi_type
 from hilaws.execute.layouts import explicit_collectives
@@ -47,6 +47,7 @@ def require_applicable(t: Trial) -> None:
 
 
 def _holds_a_sharding(t: Trial, ty: Type) -> bool:
+    assert t.mesh
     whole = NamedSharding(t.mesh, jax.P())
     parts = [jax.device_put(np.zeros(x.shape, x.dtype), whole) for x in ty.lo_ty()]
     return any(not x.sharding.mesh.empty for x in jax.typeof(ty.raise_val(*parts)).lo_ty())
@@ -59,15 +60,23 @@ def _require_layout(t: Trial) -> None:
     def takes_it() -> bool:
         with t.running(t.mesh):
             arrays = jax.device_put(example, t.call.specs(t.form.sharded))
+            if t.wrt and tried(lambda: _tangent_types(t, arrays)) is None:
+                return False
             if tried(lambda: _lowered(t.call.plain, arrays)):
                 return True
             return tried(lambda: [t.call.applied(arrays)]) is not None
 
-    key = "takes", repr((t.form.mesh, t.form.sharded))
+    key = "takes", repr((t.form.mesh, t.form.sharded, bool(t.wrt)))
     if key not in t.graph.memo:
         t.graph.memo[key] = takes_it()
     if not t.graph.memo[key]:
         raise Inapplicable(REFUSES)
+
+
+def _tangent_types(t: Trial, arrays: Arrays) -> list[object]:
+    """An outer product can have both factors on one mesh axis, but its dense tangent can't."""
+    types = jax.make_jaxpr(lambda xs: t.call.applied(xs))(arrays).out_avals
+    return [ty.to_tangent_aval() for ty in types if defines(ty, "to_tangent_aval")]
 
 
 def _require_devices_apart(t: Trial) -> None:
@@ -75,9 +84,10 @@ def _require_devices_apart(t: Trial) -> None:
     with t.running(t.mesh):
         arrays = jax.device_put(t.samples().example(0)["arrays"], list(t.shardings["arrays"]))
         traced = tried(lambda: jax.jit(program).trace(arrays))
+        lowered = traced and tried(lambda: _jax.lo_jaxpr(traced))
     if traced is None:
         raise Inapplicable(REFUSES)
-    if explicit_collectives(traced.jaxpr):
+    if explicit_collectives(lowered or traced.jaxpr):
         raise Inapplicable("an op with its own collectives would mix the devices' examples")
 
 

@@ -159,30 +159,35 @@ def second_order_matches_finite_differences(t: Trial) -> None:
     t.matches_differences(program, curved, order=2)
 
 
-def check_tangent_types(t: Trial, arrays: Arrays) -> None:
-    """Differentiate in the trial's mode, and hold what the rules give to what the types say."""
+def tangent_types(t: Trial) -> Callable[[Arrays], None]:
+    """A claim that differentiates in the trial's mode, and holds the rules to the types."""
+    sharded = bool(t.mesh)
 
     def parts(ty: Type) -> list[str]:  # JAX keeps the tangent of an integer on the host, unsharded
-        return [describe(x) for x in ty.lo_ty() if is_inexact(x) or not t.mesh]
+        return [describe(x) for x in ty.lo_ty() if is_inexact(x) or not sharded]
 
-    moved = pick(arrays, t.wrt)
-    if t.mode == "jvp":
-        primals, found = jax.jvp(lambda m: t.call.values(merge(arrays, t.wrt, m)), [moved], [moved])
-    else:
+    def pairs(arrays: Arrays) -> Pytree:
+        moved = pick(arrays, t.wrt)
+        if t.mode == "jvp":
+            return jax.jvp(lambda m: t.call.values(merge(arrays, t.wrt, m)), [moved], [moved])
         state, back = jax.vjp(lambda m: t.call.enter(merge(arrays, t.wrt, m)), moved)
         results, pull = jax.vjp(lambda s: floats(t.call.leave(s)), state)
         (cotangent,) = pull(results)
-        primals, found = (state, moved), (cotangent, *back(cotangent))
-    for primal, tangent in zip(jax.tree.leaves(primals), jax.tree.leaves(found), strict=True):
-        ty = jax.typeof(primal)
-        wanted = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
-        expect(parts(jax.typeof(tangent)), parts(wanted), f"{t.mode} type for {ty.str_short()}")
+        return (state, moved), (cotangent, *back(cotangent))
+
+    def claim(arrays: Arrays) -> None:
+        for primal, tangent in zip(*map(jax.tree.leaves, pairs(arrays)), strict=True):
+            ty = jax.typeof(primal)
+            wanted = ty.to_tangent_aval() if t.mode == "jvp" else ty.to_ct_aval()
+            expect(parts(jax.typeof(tangent)), parts(wanted), f"{t.mode} type for {ty.str_short()}")
+
+    return claim
 
 
 @law(hook="to_tangent_aval and to_ct_aval", variants=both_modes, eager=False)
 def tangents_have_their_types(t: Trial) -> None:
     """Tangents have the type `to_tangent_aval()`, and cotangents `to_ct_aval()`."""
-    t.holds_while_tracing(lambda arrays: check_tangent_types(t, arrays))
+    t.holds_while_tracing(tangent_types(t))
 
 
 def _whole(op: ResolvedOp) -> Sequence[Variant]:

@@ -89,7 +89,7 @@ def check_tangent_specs(mesh: AbstractMesh, ty: Type, spec: Pytree) -> None:
             expect(lo_types(found), lo_types(wanted), f"arrays of a shard under {to_spec}")
 
 
-def _shard(mesh: AbstractMesh, ty: Type, spec: Pytree) -> Pytree:
+def _shard(mesh: AbstractMesh, ty: object, spec: Pytree) -> Pytree:
     return _jax.shard(mesh, frozenset(mesh.axis_names), True, spec, ty)
 
 
@@ -212,18 +212,13 @@ def nospec_splits_every_part(t: Trial) -> None:
     mesh, axes = t.mesh.abstract_mesh, t.form_as(Mapped).axes
 
     def claim(arrays: Arrays) -> None:
-        pieces: list[Pytree] = []
-
-        def body(example: Arrays) -> Arrays:
-            pieces.extend(map(jax.typeof, jax.tree.leaves(t.call.applied(example))))
-            return []
-
-        jax.make_jaxpr(per_device(t.call, axes, body))(arrays)
-        for piece in pieces:  # JAX has no way to split a scalar part
+        program = jax.make_jaxpr(per_device(t.call, axes, t.call.plain))(arrays).jaxpr
+        pieces: list[Pytree] = [x.aval for step in _jax.equations(program) for x in step.outvars]
+        for piece in pieces:  # JAX has no way to split a scalar part, or need to split a constant
             if (
                 is_hi_type(piece)
                 and defines(piece, "nospec")
-                and all(x.ndim for x in piece.lo_ty())
+                and all(x.ndim and _jax.varying(x) for x in piece.lo_ty())
             ):
                 spec = piece.nospec(mesh, True, ("i",))
                 whole = piece.unshard(mesh, True, spec)

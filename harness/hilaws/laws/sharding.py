@@ -15,7 +15,7 @@ from hilaws.execute.hivalues import hi_leaves, lo_types, mesh_axes
 from hilaws.execute.layouts import array_specs, compiled_collectives
 from hilaws.execute.mapping import mapped, varies
 from hilaws.laws import goldens
-from hilaws.laws.autodiff import check_tangent_types
+from hilaws.laws.autodiff import tangent_types
 from hilaws.laws.claims import expect
 from hilaws.laws.lowering import check_types
 from hilaws.laws.trial import Trial
@@ -99,8 +99,9 @@ def tangents_keep_the_sharding(t: Trial) -> None:
                 wanted = axes([jax.typeof(x) for x in view])
                 lost = [axis for axis in wanted if axis not in axes(tangent.lo_ty())]
                 expect(lost, [], f"mesh axes lost in the {t.mode} type for {ty.str_short()}")
-        check_tangent_types(t, arrays)
+        of_the_rules(arrays)
 
+    of_the_rules = tangent_types(t)
     t.holds_while_tracing(traced)
 
 

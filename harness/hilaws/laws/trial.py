@@ -316,9 +316,9 @@ class Trial(BaseTrial):
     ) -> None:
         """Check a derivative of `through(float results, inputs)`, linear at first order."""
         if any(i in self.op.handles for i in self.wrt):
-            raise Inapplicable("finite differences can't move a hi argument: that takes make=")
+            raise Inapplicable("finite differences can't move a hi argument with no declared make")
         if not self.op.subject.view and any(map(is_hi_type, jax.tree.leaves(self.call.types[1]))):
-            raise Inapplicable("finite differences can't read a hi result: that takes view=")
+            raise Inapplicable("finite differences can't read a hi result with no view=")
         balance = order if "cotangents" in inputs_of(program) else 0
         model = self.graph_model
         try:

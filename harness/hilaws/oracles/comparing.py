@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hilaws.arrays import Pytree, Stack, along, is_inexact, per_example, widen
+from hilaws.arrays import Pytree, Stack, along, floats, is_inexact, per_example, widen
 from hilaws.errors import Mismatch
 from hilaws.generate.values import Nudge, Samples
 from hilaws.oracles import conditioning, trends
@@ -26,6 +26,7 @@ class Expected:
     slack: Sequence[Stack | float] = ()
     elementwise: bool = False  # rtol scales with each element, not with its terms
     unbounded: bool = False  # results are rounded by any amount, so only their trend is judged
+    computed: bool = False  # by a program in the working precision, with its own rounding
 
 
 class Oracle(Protocol):
@@ -190,7 +191,7 @@ class _Output:
         # A closer look takes many more runs, and one wrong example settles the matter.
         for rows in filter(len, (suspects[:1], suspects[1:])):
             rows, allowed = self._suspects(rows, self._allowed(rows, self._measured_size(rows)))
-            for allowance in (self._sensitivity, self._jitter, self._overflow):
+            for allowance in (self._sensitivity, self._jitter, self._overflow, self._leftover):
                 if rows.size:
                     rows, allowed = self._suspects(rows, allowed + allowance(rows))
             if rows.size:
@@ -226,6 +227,26 @@ class _Output:
             return np.zeros(self.got[rows].shape)
         size = np.maximum(finite_size(self.want[rows]), np.nan_to_num(self._terms(rows), posinf=0))
         return np.where(overflows & (HEADROOM * size > self.precision.largest), np.nan, 0)
+
+    def _leftover(self, rows: Stack) -> Stack:
+        """A result that cancels in every example is made of rounding errors, as is its oracle's.
+
+        It shows by being zero, or by changing wholly with the last bits of the inputs.
+        """
+        nothing = np.zeros(self.got[rows].shape)
+        if not (self.expected.computed and is_inexact(self.result)):
+            return nothing
+        inputs = [
+            finite_size(widen(x)).max(initial=0) for x in floats(self.samples.inputs["arrays"])
+        ]
+        noise, size = (
+            4 * self.precision.rounding * max(inputs, default=0),
+            finite_size(self.want).max(),
+        )
+        if self.precision.is_low or size > noise:
+            return nothing
+        moves = conditioning.spread(self._answers, self.samples, self.want, self.precision.step)
+        return nothing + noise * (size <= 10 * np.nan_to_num(moves).max())
 
     def _report(self, row: int, allowed: Stack) -> Mismatch:
         got, want = self.got[row, ...], self.want[row, ...]

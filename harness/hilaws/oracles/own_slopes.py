@@ -4,9 +4,10 @@ No derivative rule runs here. The program runs in float64 if it is the same func
 and otherwise in float32, with larger steps and so with more slack.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -66,22 +67,21 @@ class _Program:
     def narrows(self) -> bool:
         """Whether it turns a float of this precision into a coarser one on the way."""
         eps = np.finfo(self.precision).eps
-        return any(
-            Precision.of([x.aval.dtype]).eps <= eps < Precision.of([y.aval.dtype]).eps
-            for equation in self.equations
-            for x in equation.invars
-            for y in equation.outvars
-            if _is_float(x) and _is_float(y) and not hasattr(x, "val")  # a literal
-        )
+        for equation in self.equations:
+            taken, given = (_epsilons(x) for x in (equation.invars, equation.outvars))
+            if any(x <= eps for x in taken) and any(x > eps for x in given):
+                return True
+        return False
 
     def __call__(self, arrays: list[Stack]) -> list[Stack]:
         with _jax.x64_if(self.precision is np.float64):
             return [widen(x) for x in self._compiled(self.cast(arrays))]
 
 
-def _is_float(variable: object) -> bool:
-    aval = getattr(variable, "aval", None)
-    return isinstance(aval, _jax.ShapedArray) and is_inexact(aval)
+def _epsilons(variables: Sequence[Any]) -> list[float]:
+    types = [x.aval for x in variables if not hasattr(x, "val")]  # as a literal has
+    arrays = [x for x in types if isinstance(x, _jax.ShapedArray)]
+    return [Precision.of([x.dtype]).eps for x in floats(arrays)]
 
 
 @dataclass(frozen=True)

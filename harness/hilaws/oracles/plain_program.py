@@ -13,7 +13,7 @@ from hilaws.oracles.comparing import Expected, Oracle
 
 def oracle_from(run: Callable[[Samples], Pytree]) -> Oracle:
     def oracle(samples: Samples, nudge: Nudge | None = None) -> Expected:
-        return Expected(jax.tree.leaves(run(samples.nudged(nudge))))
+        return Expected(jax.tree.leaves(run(samples.nudged(nudge))), computed=True)
 
     return oracle
 
@@ -25,7 +25,7 @@ def where_finite(oracle: Oracle) -> Oracle:
         leaves = oracle(samples, nudge).leaves
         finite = [per_example(np.all, np.isfinite(widen(x))).ravel() for x in leaves]
         slack = np.where(np.all(finite, axis=0), 0, np.nan)
-        return Expected(leaves, [along(slack, x) for x in leaves])
+        return Expected(leaves, [along(slack, x) for x in leaves], computed=True)
 
     return wary
 
