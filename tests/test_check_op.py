@@ -123,7 +123,7 @@ def only_float32(f):
         (jnp.tanh, X.astype(jnp.bfloat16), 1.1),
         (jax.nn.relu, np.arange(-2.0, 4), 1.001),
         (jnp.sqrt, np.arange(6.0), 1.001),
-        (jnp.max, np.ones(4), 1.001),
+        (lambda x: x.max(), np.ones(4), 1.001),
         (jnp.log, np.array([1e-4, 1, 1e4]), 1.001),
         (jnp.arccosh, np.array([1.01, 2]), 1.001),
         (jnp.reciprocal, X, 1.001),
@@ -133,7 +133,8 @@ def only_float32(f):
 )
 def test_a_slope_is_held_to_the_op_s_own_differences(f, x, factor):
     assert report(f, x, laws=FIRST_ORDER).counts == {"passed": 2}
-    assert len(failed(with_slope(f, factor), x, laws=FIRST_ORDER)) == 2
+    wrong = report(with_slope(lambda x: f(x), factor), x, laws=FIRST_ORDER)
+    assert [result.failure.error for result in wrong.failures] == ["Mismatch"] * 2
 
 
 def test_ones_do_not_hide_a_wrong_rule():
@@ -186,6 +187,8 @@ def test_the_summary_names_each_rule_that_is_not_written():
 
 def test_a_rule_that_raises_is_no_missing_rule():
     assert failed(primitive(jnp.sin, batch=lambda *_: 1 / 0), X, laws="equals_the_loop")
+    # "Non-hashable static arguments are not supported", since custom_jvp traces the defaults.
+    assert failed(with_slope(jnp.max, 1), X, laws="jvp_matches_*")
 
 
 def cross_entropy(logits, labels):

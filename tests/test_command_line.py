@@ -158,11 +158,10 @@ def test_the_plugin_imports_no_jax_until_it_is_used(tmp_path):
     assert commands.run(tmp_path, sys.executable, "-m", "pytest").returncode == 0
 
 
-def test_too_few_devices_is_an_error_that_says_how_to_mend_it(tmp_path):
-    declare(tmp_path)
-    code = "import jax, hilaws, mine; jax.devices(); hilaws.check(mine.SUBJECT)"
-    done = commands.run(tmp_path, sys.executable, "-c", code)
-    assert "already started with 1. Set JAX_NUM_CPU_DEVICES=8" in done.stderr
+def test_the_laws_run_after_jax_has_started_with_too_few_devices(tmp_path):
+    code = "import jax, hilaws; jax.devices(); hilaws.check(hilaws.CONTROL, 'equals_the_global_op')"
+    done = commands.run(tmp_path, sys.executable, "-c", f"{code}; assert jax.device_count() == 1")
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_suites_keep_the_user_s_xla_flags():

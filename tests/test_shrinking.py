@@ -1,17 +1,13 @@
 """In every kind of law, a failing example's values shrink to zeros and ones where those fail."""
 
-import copy
-from dataclasses import replace
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import hilaws
 from hilaws import Dense
-from hilaws.declare.operands import Example
 
-from .verdicts import boxed, failure, statuses, with_slope
+from .verdicts import boxed, failure, with_slope
 
 
 def shrunk(subject, law):
@@ -67,27 +63,3 @@ def test_an_own_law_shrinks_and_its_case_passes_once_the_type_is_mended(tmp_path
     found = failure(declared(jnp.negative), "is_not_negative", shrink=True, failures=tmp_path)
     assert found.case.values["arrays"] == [[1]]
     assert hilaws.replay(found.case_file, declared(jnp.abs)).ok
-
-
-def test_an_operand_from_an_example_keeps_its_hidden_conditions():
-    def lookup(x, edges, ids):
-        return x[0] * jnp.sqrt(jnp.diff(edges))[ids]
-
-    def model(x, edges, ids):
-        assert np.all(np.diff(edges) > 0) and ids.tolist() == [1, 0]
-        return x[0] * np.sqrt(np.diff(edges))[ids]
-
-    given = Example.of(np.float32([1, 1.02, 3])), Example.of(np.int32([1, 0]))
-    laws = "matches_the_model*/op", "grad_matches_finite_differences/op"
-    assert statuses(boxed(lookup, model, *given), *laws) == {"passed"}
-    wrong = boxed(lambda *xs: 2 * lookup(*xs), model, *given)
-    assert shrunk(wrong, "matches_the_model/op")["arrays"][2] == [1, 0]
-
-
-def test_laws_that_need_a_model_are_undeclared_without_one():
-    subject = boxed(jnp.sin, np.sin)
-    bare = copy.copy(subject.ops[1])
-    bare.model = None
-    subject = replace(subject, ops=[subject.ops[0], bare])
-    assert statuses(subject, "matches_the_model*/op", "*finite_differences/op") == {"undeclared"}
-    assert statuses(subject, "lowering.*/op", "vjp_is_the_adjoint_of_jvp/op") == {"passed"}

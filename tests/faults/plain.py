@@ -6,10 +6,9 @@ from jax import P
 from hitypes import _jax
 from hitypes.qarray import QArrayP
 
-from ..oddtypes.plain import Gate
 from .declaring import PLAIN, QARRAY_IN_PLAIN, declarer, raises, wrong
 
-FAULTS = []
+FAULTS, KEPT = [], []
 fault, in_qarray = declarer(PLAIN, FAULTS), declarer(QARRAY_IN_PLAIN, FAULTS)
 
 
@@ -27,7 +26,7 @@ def lin_swaps_stacked_operands(right, self, nonzero, x, gate):
 
 @fault("gated", "passes_jax_s_own_checks/gated", raises(Exception, "Leaked trace"))
 def the_last_gate_is_kept(right, x, gate):
-    Gate.last = gate
+    KEPT.append(gate)
     return right(x, gate)
 
 

@@ -16,7 +16,7 @@ from hilaws.laws.trial import Trial
 
 # How JAX says that a function has no rule, where it doesn't raise NotImplementedError.
 _UNWRITTEN = {
-    r"forward-mode autodiff \(jvp\) to a custom_vjp": "a custom_vjp has no jvp rule",
+    r"forward-mode autodiff \(jvp\) to a custom_vjp|'custom_lin'": "a custom_vjp has no jvp rule",
     "Reverse-mode differentiation does not work for lax.while_loop": "while_loop has no vjp rule",
     "Linearization failed to produce known values": "an operation in it has no vjp rule",
     "(Pure|IO) callbacks do not support": "a callback in it has no derivative rule",
@@ -55,7 +55,11 @@ def _unwritten(found: Outcome) -> str | None:
     for words, reason in _UNWRITTEN.items():
         if re.search(words, failure.message):
             return reason
-    on_purpose = failure.error == "ValueError" and _NOT_SUPPORTED.search(failure.message)
+    # JAX's complaints about a wrong rule can have the same words, so the rule itself must say it.
+    by_a_rule = place.raised == place.origin or place.raised.endswith("not_implemented")
+    on_purpose = (
+        by_a_rule and failure.error == "ValueError" and _NOT_SUPPORTED.search(failure.message)
+    )
     if failure.error == "NotImplementedError" or on_purpose:
         said = failure.message.partition("\n")[0][:160] or place.raised
         return f"a rule isn't written: {said}"

@@ -102,7 +102,8 @@ def tangents_keep_the_sharding(t: Trial) -> None:
         of_the_rules(arrays)
 
     of_the_rules = tangent_types(t)
-    t.holds_while_tracing(traced)
+    if t.call.hi_types or not t.op.tries("sharding"):  # JAX lets an array's tangent lie otherwise
+        t.holds_while_tracing(traced)
 
 
 def _split(op: ResolvedOp) -> Sequence[Variant]:
