@@ -47,7 +47,8 @@ def _unwritten(found: Outcome) -> str | None:
     given, law = found.trial.graph.subject.given, found.trial.law
     if place.missing:
         tried_only = given or any(x.op.tries(FEATURE_OF_HOOK[place.hook]) for x in calls)
-        return f"{place.owner} has no {place.hook} rule" if tried_only else None
+        hook = place.hook.removesuffix("_dim_rule")  # which `batch` falls back on, before 0.12.0
+        return f"{place.owner} has no {hook} rule" if tried_only else None
     if not (given or any(x.op.tries(word) for x in calls for word in [law.family, *law.needs])):
         return None
     if law.family in ("lowering", "invariants"):  # which transform nothing

@@ -83,7 +83,8 @@ def parts_of(value: Value) -> tuple[Arrays, Arrays]:
     """The handles and the parts."""
     ty = jax.typeof(value)
     arrays, count = ToParts(ty)(value), len(handle_types(ty))
-    return list(arrays[:count]), list(arrays[count:])
+    # Or a use of the parts alone would hand the value's rules a cotangent, and a symbolic one.
+    return list(arrays[:count]), jax.lax.stop_gradient(list(arrays[count:]))
 
 
 def _fitted(x: Any, ty: ShapedArray) -> jax.Array:
@@ -122,8 +123,8 @@ class _Linear(_jax.HiPrim):
     def jvp(self, primals: Pytree, tangents: Pytree) -> tuple[Pytree, Pytree]:
         return self(*primals), self.linearized((), *tangents)
 
-    def vjp_fwd(self, nonzero: Sequence[bool], *operands: Value) -> tuple[Pytree, ...]:
-        return self.lin(nonzero, *operands)
+    def vjp_fwd(self, nonzero: Sequence[bool], *operands: Value) -> tuple[Pytree, tuple[()]]:
+        return self(*operands), ()
 
     def transpose(self, cotangent: Pytree, *operands: Pytree) -> None:
         for operand, share in zip(operands, self.vjp_bwd_retval((), cotangent)):
@@ -170,13 +171,14 @@ class ToParts(_Linear):
     def expand(self, value: Value) -> tuple[jax.Array, ...]:
         return *map(_jax.zeros, self.out_aval[: self.count]), *lowered(value)
 
-    def lin(self, nonzero: Sequence[bool], value: Value) -> tuple[Pytree, tuple[()], Pytree]:
-        moving = tuple(nonzero[0] and i < self.count for i in range(len(self.out_aval)))
-        return self(value), (), moving
+    def lin(self, nonzero: Sequence[bool], value: Value) -> tuple[Pytree, tuple[()], bool]:
+        return self(value), (), any(nonzero)
 
     def linearized(self, residuals: tuple[()], tangent: Pytree) -> tuple[Pytree, ...]:
+        """Older releases take no symbolic zero for one of several results."""
         types = [x.to_tangent_aval() for x in self.out_aval]
-        return *_split(tangent, types[: self.count]), *map(_jax.Zero, types[self.count :])
+        tangents = [*_split(tangent, types[: self.count]), *map(_jax.Zero, types[self.count :])]
+        return tuple(map(_fitted, tangents, types))
 
     def vjp_bwd_retval(self, residuals: tuple[()], cotangents: Pytree) -> tuple[Pytree]:
         return (_joined(self.ty.to_ct_aval(), cotangents[: self.count]),)
