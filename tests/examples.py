@@ -48,7 +48,7 @@ def _calls(call, shape):
     arrays = [values.finish(x, spec, 0, False) for x, spec in zip(drawn["arrays"], call.bounded())]
     if shape == "square" and call.op.arrays[0].is_free:
         arrays[0].flat[0] = 0
-    chosen = {static: static.choices[i] for static, i in zip(call.op.statics, call.choices)}
+    chosen = {x: x.value(i, call.sizes) for x, i in zip(call.op.statics, call.choices)}
 
     def arguments():
         operands = iter(call.operands(jax.device_put(arrays)))

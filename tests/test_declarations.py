@@ -1,5 +1,8 @@
 import math
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import hilaws
@@ -21,6 +24,30 @@ def test_correct_odd_types_raise_no_alarm(subject, pytestconfig):
     assert unlisted(report) == []
     families = {r.id.split("/")[1].split(".")[0] for r in report.results if r.status == "passed"}
     assert families >= {"lowering", "invariants", "autodiff", "control_flow", "programs"}
+
+
+@pytest.mark.parametrize("subject", [oddtypes.OPTIONAL, oddtypes.NOISY], ids=lambda x: x.name)
+def test_refs_keys_and_optional_hooks_raise_no_alarm(subject, pytestconfig):
+    laws = "lowering", "invariants", "autodiff", "equals_the_loop", "scan_carries"
+    report = hilaws.check(subject, laws, profile="quick", seed=pytestconfig.option.hilaws_seed)
+    assert (unlisted(report), report.counts["passed"] > 60) == ([], True)
+
+
+def test_a_maker_can_take_a_key_and_a_size_that_no_array_has():
+    def make(entries, rows, key, *, length):
+        noise = 0 * jax.random.normal(key)
+        return box(jnp.zeros(length).at[rows].add(entries) + noise)
+
+    def model(entries, rows, key, length):
+        return np.bincount(rows, entries, length)
+
+    operands = Dense("k"), Dense("k", int, high="m"), hilaws.Key()
+    sparse = Op(make, *operands, length=hilaws.Sized(lambda m: m), model=model)
+    dot = Op(lambda v, x: unbox(v) @ x, Hi("j", "j"), Dense("m"), model=np.dot, name="dot")
+    laws = "matches_the_model", "grad_matches_*", "each_transformation/jit-through-jitted"
+    assert hilaws.check(subject(sparse, dot, make=make), laws, profile="quick").counts == {
+        "passed": 5
+    }
 
 
 def test_what_a_type_lacks_is_undeclared():
@@ -101,6 +128,10 @@ def law(**options):
         (lambda: Dense((2, 3)), "a shape is a string"),
         (lambda: Dense("... n ..."), "more than one"),
         (lambda: Dense("n", low=2, high=1), "low=2 above high=1"),
+        (lambda: Dense("", jax.random.key(0).dtype), r"hilaws.Key\(\)"),
+        (lambda: Op(box, Dense("n"), model=abs, unbiased=True), "needs a Key"),
+        (lambda: hilaws.Sized((2, 3)), "takes a function"),
+        (lambda: subject(symbolic="m"), "no op has a dimension 'm' for symbolic="),
         (lambda: Static(), "at least one choice"),
         (lambda: Op(box, Dense("n"), straight_through=True), "needs model="),
         (lambda: Op(box, Dense("n"), model=3), "model= of box must be a function"),

@@ -69,6 +69,7 @@ def test_each_further_capability_is_checked_and_green(tmp_path):
     (tmp_path / "more.py").write_text("\n".join(blocks))
     laws = "matches_the_model", "hold_after_every_op", "refusals_raise", "equals_the_loop"
     laws += "grad_matches_*", "matches_its_golden", "equals_the_global_op/matmul_q"
+    laws += "rounding_is_unbiased", "effects_happen_once"
     chosen = [word for law in laws for word in ("--law", law)]
     options = "--profile", "quick", "--accept", "-n", "0"
     done = commands.hilaws(tmp_path, "check", "more.py:QARRAY", *chosen, *options)

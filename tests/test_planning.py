@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from hilaws import Dense, Hi, Op, SetupError, Static
@@ -34,11 +35,45 @@ def test_every_mix_of_axes_runs_on_distinct_and_on_equal_sizes(seed):
     cases = planned(QARRAY, "equals_the_loop/matmul_q", seed)
     mixes = {(x, w) for x in (0, 1, 2, None) for w in (0, None)} - {(None, None)}
     for count in (1, 4):
-        full = [
-            c for c in cases if len(set(c.sizes.values())) == count and 1 not in c.sizes.values()
-        ]
+        sizes = [(c, set(c.sizes.values())) for c in cases]
+        full = [c for c, own in sizes if len(own) == count and 1 not in own and max(own) < 256]
         assert {tuple(case.variant["axes"]) for case in full} == mixes
     assert sum(case.eager for case in cases) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("law", "least"),
+    [
+        ("on_long_axes", {"m": 256, "k": 1024, "n": 256}),
+        ("grad_matches_finite_differences", {"m": 256, "k": 1024, "n": 256}),
+        ("equals_the_loop", {"#0": 256}),
+    ],
+)
+def test_each_axis_gets_a_long_odd_size_beside_small_ones(seed, law, least):
+    each = [case.sizes for case in planned(QARRAY, f"{law}/matmul_q", seed)]
+    for dim, limit in least.items():
+        (sizes,) = [x for x in each if x[dim] > limit]
+        assert (sizes[dim] % 2, sorted(sizes.values())[-2] <= 5) == (1, True)
+
+
+def test_a_long_axis_keeps_to_where(control):
+    ops = [Op(box, Dense("n"), model=lambda x: x, where=lambda n: n % 16 == 0)]
+    longest = max(case.sizes["n"] for case in planned(control(ops=ops), "on_long_axes/box"))
+    assert (longest > 256, longest % 32) == (True, 16)
+
+
+def test_each_axis_that_may_be_broadcast_is(control):
+    add = Op(lambda v, x: unbox(v) + x, Hi("#m n"), Dense("#m #n"), model=np.add, name="add")
+    subject = control(ops=[Op(box, Dense("... n"), model=lambda x: x), add])
+    check = next(x for x in checks(subject) if x.id.endswith("matches_the_model/add"))
+    calls = [check.trial(case).call for case in planned(subject, "matches_the_model/add")]
+    ones = {tuple(n == 1 for shape in call.shapes for n in shape) for call in calls}
+    assert ones >= {
+        (True, False, False, False),
+        (False, False, True, False),
+        (False,) * 3 + (True,),
+    }
 
 
 def test_sizes_satisfy_the_maker_s_conditions(control):

@@ -8,6 +8,9 @@ from .blame.failures import Failure as Failure
 from .blame.stand_ins import CONTROL as CONTROL
 from .declare.operands import Dense as Dense
 from .declare.operands import Hi as Hi
+from .declare.operands import Key as Key
+from .declare.operands import Ref as Ref
+from .declare.operands import Sized as Sized
 from .declare.operands import Static as Static
 from .declare.subject import Golden as Golden
 from .declare.subject import Mapping as Mapping

@@ -24,6 +24,7 @@ from jax._src.interpreters import partial_eval
 from jax._src.lax import lax
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxlib import utils, xla_client
 
 from hilaws.errors import Mismatch, tried
@@ -91,6 +92,11 @@ def varying(aval: Any) -> frozenset[str]:
     return frozenset(aval.vma if jax.__version_info__ < (0, 10) else aval.mat.varying)
 
 
+def reshard(aval: ShapedArray, spec: PartitionSpec) -> ShapedArray:
+    """The type of the same array, laid out on the current mesh as `spec` says."""
+    return aval.update(sharding=NamedSharding(jax.sharding.get_abstract_mesh(), spec))
+
+
 def weakened(x: jax.Array) -> jax.Array:
     """`x` with a weak type, as a Python number has."""
     return lax._convert_element_type(x, x.dtype, weak_type=True)
@@ -122,6 +128,39 @@ def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
 def primitive_of(equation: core.JaxprEqn) -> Any:
     """The hi primitive that an equation applies, if it applies one."""
     return equation.params["_prim"] if equation.primitive is hijax.call_hi_primitive_p else None
+
+
+def has_own(primitive: object, hook: str) -> bool:
+    """Whether JAX has this optional hook, and a hi primitive doesn't leave it to its base class."""
+    inherited = getattr(HiPrim, hook, None)
+    return bool(inherited) and getattr(type(primitive), hook, inherited) is not inherited
+
+
+def bindings(f: Callable[[], object], hook: str) -> list[tuple[Any, list[Any]]]:
+    """Call `f`, and give each primitive with its own `hook` that it binds, and the operands.
+
+    Jitted functions are inlined. What is bound inside any other transformation is out of reach.
+    """
+    call: Any = hijax.call_hi_primitive_p
+    found, bind, before = [], call.bind, vars(call).get("bind")
+
+    def watched(*operands: object, _prim: object) -> object:
+        if has_own(_prim, hook) and core.trace_ctx.trace is trace:
+            found.append((_prim, list(operands)))
+        return bind(*operands, _prim=_prim)
+
+    call.bind, trace = watched, core.trace_ctx.trace
+    try:
+        with jax.disable_jit():
+            f()
+    finally:
+        call.bind = before or bind
+    return found
+
+
+def option(name: str) -> Callable[[object], AbstractContextManager[object]] | None:
+    """The context manager for one of JAX's settings, if this release has it."""
+    return config.config_states.get(name)
 
 
 def expansion(equation: core.JaxprEqn) -> str:

@@ -21,7 +21,7 @@ from hilaws.generate import cases
 from hilaws.generate.cases import PROFILES
 from hilaws.report import explaining
 from hilaws.report.results import Report
-from hilaws.run import engine, loading
+from hilaws.run import engine, loading, reach
 from hilaws.run.catalogue import find
 from hilaws.run.options import Options
 from hilaws.run.tasks import Sources, Task, tasks
@@ -110,6 +110,7 @@ def _options(
 def _run(sources: Sources, options: Options) -> Report:
     require_devices()
     forget_programs()
+    reach.forget()
     results = []
     for task in tasks(sources, options):
         if result := task.run():

@@ -127,6 +127,9 @@ class BoxTy(_jax.HiType):
     def unshard(self, mesh: object, check_vma: bool, spec: Pytree) -> "BoxTy":
         return self.holding(_jax.unshard(mesh, check_vma, spec.spec, self.inner))
 
+    def reshard(self, spec: Pytree) -> "BoxTy":
+        return self.holding(_jax.reshard(self.inner, spec.spec))
+
     def nospec(self, mesh: object, check_vma: bool, all_names: object) -> BoxP:
         return BoxP(self.inner.nospec(mesh, check_vma, all_names), self.style.hi_tangents)
 

@@ -6,7 +6,7 @@ that `generate.draws` gives.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from hilaws._jax import x64_if
 from hilaws.arrays import Stack, Value
-from hilaws.declare.operands import Dense, Hi, Static
+from hilaws.declare.operands import Dense, Hi, Key, Ref, Static
 from hilaws.declare.resolving import resolve
 from hilaws.declare.subject import Op, Subject
 from hilaws.errors import SetupError
@@ -84,9 +84,19 @@ def _operands(draw: st.DrawFn, calls: list[Call], edges: bool) -> Operands:
     with x64_if(call.op.x64):
         built = iter(call.operands(jax.device_put(arrays)))
     op = call.op.declared
-    chosen = {static: static.choices[i] for static, i in zip(call.op.statics, call.choices)}
-    args = tuple(chosen[x] if isinstance(x, Static) else next(built) for x in op.operands)
-    return Operands(args, {name: chosen[static] for name, static in op.statics.items()})
+    choices = dict(zip(call.op.statics, call.choices))
+
+    def argument(spec: object) -> Value:
+        if isinstance(spec, Static):
+            return spec.value(choices[spec], call.sizes)
+        value: Any = next(built)
+        if isinstance(spec, Key):
+            return jax.random.wrap_key_data(value, impl="threefry2x32")
+        return jax.new_ref(value) if isinstance(spec, Ref) else value
+
+    return Operands(
+        tuple(map(argument, op.operands)), {k: argument(x) for k, x in op.statics.items()}
+    )
 
 
 def _array(draw: st.DrawFn, spec: Dense, shape: tuple[int, ...], edges: bool) -> Stack:

@@ -15,7 +15,7 @@ from jax._src.hijax import MappingSpec  # private before 0.11.0
 from jax._src.interpreters.ad import GradAccum
 from jax._src.interpreters.batching import AxisData
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
-from jax.sharding import AbstractMesh, PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 __all__ = [
     "AbstractValue",
@@ -50,6 +50,12 @@ def with_varying(aval: Any, axes: frozenset[str]) -> Any:
     if jax.__version_info__ < (0, 10):
         return aval.update(vma=axes)
     return aval.update(manual_axis_type=aval.mat.update(varying=axes))
+
+
+def reshard(aval: ShapedArray, spec: PartitionSpec) -> ShapedArray:
+    """The type of the same array, laid out on the current mesh as `spec` says."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return aval.update(sharding=NamedSharding(mesh, spec))
 
 
 def array_type(part: Any) -> Any:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import AbstractMesh, PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from hitypes import _jax
 from hitypes._jax import AxisData, HiPrim, HiPspec, HiType, MappingSpec, ShapedArray, Zero, stacked
@@ -129,6 +129,10 @@ class QArrayTy(HiType):
 
     def leading_axis_spec(self) -> QArraySpec:
         return QArraySpec()
+
+    # For jax.reshard, which passes a QArrayP, and auto_axes, which passes a NamedSharding.
+    def reshard(self, sharding: QArrayP | NamedSharding) -> "QArrayTy":
+        return QArrayTy(_jax.reshard(self.dense, sharding.spec))
 
     # For shard_map: the type of one device's piece, of the whole, and the spec of a residual.
     def shard(

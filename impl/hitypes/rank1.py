@@ -128,6 +128,10 @@ class Rank1Ty(HiType):
     def leading_axis_spec(self) -> Rank1Spec:
         return Rank1Spec()
 
+    def reshard(self, sharding: Any) -> "Rank1Ty":
+        spec = sharding if isinstance(sharding, Rank1P) else Rank1P.of(sharding.spec)
+        return Rank1Ty(*(_jax.reshard(factor, own) for own, factor in self._with(spec)))
+
     def shard(self, mesh: Any, manual_axes: Any, check_vma: bool, spec: Any) -> "Rank1Ty":
         return Rank1Ty(*(_jax.shard(mesh, manual_axes, check_vma, *x) for x in self._with(spec)))
 
@@ -157,6 +161,8 @@ def outer(column: jax.typing.ArrayLike, row: jax.typing.ArrayLike) -> Rank1:
     if not a.ndim or not b.ndim or leading[0] != leading[1]:
         got = f"{a.str_short(True)} and {b.str_short(True)}"
         raise ValueError(f"outer needs vectors, or like stacks of them, but got {got}")
+    if shared := {*mesh_axes([a.sharding.spec[-1]])} & {*mesh_axes([b.sharding.spec[-1]])}:
+        raise ValueError(f"outer cannot have both factors on the mesh axis {shared.pop()!r}")
     return Outer(Rank1Ty(a, b), column, row)(column, row)
 
 

@@ -88,6 +88,12 @@ class TupTy(HiType):
     def leading_axis_spec(self) -> TupSpec:
         return TupSpec(tuple(ty.leading_axis_spec() for ty in self.elements))
 
+    def reshard(self, spec: Any) -> "TupTy":
+        def moved(own: Any, ty: Any) -> Any:
+            return ty.reshard(own) if isinstance(ty, HiType) else _jax.reshard(ty, own)
+
+        return self._each(spec, TupP, moved)
+
     def shard(self, mesh: Any, manual_axes: Any, check_vma: bool, spec: Any) -> "TupTy":
         return self._each(spec, TupP, _jax.shard, mesh, manual_axes, check_vma)
 

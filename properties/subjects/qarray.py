@@ -51,6 +51,7 @@ QARRAY = Subject(
     ],
     mapping=Mapping(QArraySpec()),
     partitioning=Partitioning(QArrayP, split="... m", shard="n"),
+    symbolic="... m k n",
     goldens=GOLDENS,
     golden_dir="../../golden_jaxprs/qarray",
     ledger="qarray_ledger.toml",

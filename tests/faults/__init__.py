@@ -4,13 +4,23 @@ To add one, write the wrong method or function in its type's file here, under `@
 the right one first, and then that one's arguments. `declaring` has the details.
 """
 
-from . import blocks, compositions, logspace, plain, planar, qarray, quantity, rank1, tup
+from . import (
+    blocks,
+    compositions,
+    layouts,
+    logspace,
+    noisy,
+    optional,
+    plain,
+    planar,
+    qarray,
+    quantity,
+    rank1,
+    tup,
+)
 from .seeding import given_test, seeded
 
 __all__ = ["FAULTS", "given_test", "seeded"]
 
-FAULTS = [
-    fault
-    for module in (qarray, rank1, tup, blocks, quantity, logspace, planar, plain, compositions)
-    for fault in module.FAULTS
-]
+_OF_HI_TYPES = qarray, layouts, rank1, tup, blocks, quantity, logspace, planar, compositions
+FAULTS = [fault for module in (*_OF_HI_TYPES, plain, optional, noisy) for fault in module.FAULTS]

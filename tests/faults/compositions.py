@@ -58,6 +58,12 @@ def gradient_has_the_default_dtype(right, self, ids, cotangent):
     return jnp.zeros(d_table.shape) + d_table, d_ids
 
 
+@logspace("Normalize.expand", "each_chain/normalize-value", wrong("off by"))
+def a_total_of_one_is_taken_for_none(right, self, value):
+    shares, total = right(self, value)
+    return shares, jnp.where(abs(total) < 1e-6, 1, total)
+
+
 @logspace("Normalize.expand", "generated", wrong("off by"), case=True)
 def normalizing_twice_is_skipped(right, self, value):
     shares, total = right(self, value)

@@ -69,5 +69,5 @@ def test_check_op_works_from_the_wheel(python, folder):
         "assert 'site-packages' in hilaws.__file__\n"
         "assert hilaws.check_op(jnp.tanh, jnp.ones(4)).counts['passed'] > 30"
     )
-    done = commands.run(folder, python, "-c", code)
+    done = commands.run(folder, python, "-c", code, PYTHONPATH="")
     assert done.returncode == 0, done.stderr

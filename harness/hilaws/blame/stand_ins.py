@@ -16,7 +16,7 @@ from hilaws._jax import Type
 from hilaws.arrays import Function, Pytree, Stack, Value
 from hilaws.control import ARRAY_ATTRIBUTES, BoxP, BoxSpec, Style, box, unbox
 from hilaws.declare import shapes
-from hilaws.declare.operands import Dense, Hi, Static
+from hilaws.declare.operands import Dense, Hi, Key, Ref, Static
 from hilaws.declare.subject import Mapping, Op, Partitioning, Subject
 from hilaws.errors import tried
 from hilaws.execute.calls import Call
@@ -99,24 +99,38 @@ def _with_an_op_like(call: Call, stand_in: Subject) -> Subject:
     subject, op = call.op.subject, call.op.declared
     make, view = stand_in.make, stand_in.view
     assert make and view
-    sides = [call.op.sides[x.span.start] for x in call.op.operands]
+    firsts = [
+        next((i for i in x.indices if not isinstance(call.op.arrays[i], Key)), None)
+        for x in call.op.operands
+    ]
+    sides = [call.op.sides[i] for i in firsts if i is not None]
     holds_hi = bool(call.hi_types) and not call.op.takes_hi and call.op.on_arrays
     returns_hi = any(map(is_hi_type, jax.tree.leaves(call.types[1])))
 
     def maker(original: Op) -> Op:
-        at = [isinstance(x, Dense) for x in original.operands].index(True)
+        at = [isinstance(x, Dense) and not isinstance(x, Key) for x in original.operands].index(
+            True
+        )
         return _like(original, lambda *xs, **_: make(_real(xs[at])), lambda *xs, **_: _real(xs[at]))
 
     def arrays(arguments: Sequence[Pytree]) -> list[Pytree]:
-        return [x for x, spec in zip(arguments, op.operands) if not isinstance(spec, Static)]
+        pairs = zip(arguments, op.operands)
+        return [
+            x[...] if isinstance(y, Ref) else x for x, y in pairs if not isinstance(y, Static | Key)
+        ]
+
+    def refs(arguments: Sequence[Pytree]) -> list[Pytree]:
+        return [x for x, spec in zip(arguments, op.operands) if isinstance(spec, Ref)]
 
     def product(*arguments: Value, **_: object) -> Value:
         dense = [view(x) if is_hi(x) else _real(x) for x in arrays(arguments)]
         result = combined(jnp, [view(make(x)) for x in dense] if holds_hi else dense)
+        for ref in refs(arguments):
+            ref[...] = ref[...] + ref[...]
         return make(result) if returns_hi else result
 
-    def model(*arguments: Stack, **_: object) -> Stack:
-        return combined(np, [_real(x) for x in arrays(arguments)])
+    def model(*arguments: Stack, **_: object) -> Pytree:
+        return combined(np, [_real(x) for x in arrays(arguments)]), [2 * x for x in refs(arguments)]
 
     def combined(numpy: ModuleType, dense: list[Pytree]) -> Pytree:
         """With an array op on each operand, as in most ops."""
@@ -143,12 +157,13 @@ def _with_an_op_like(call: Call, stand_in: Subject) -> Subject:
 def _like(op: Op, fn: Function, model: Function) -> Op:
     like = copy.copy(op)
     like.fn, like.model = fn, model
-    like.straight_through, like.error, like.tolerance = False, None, None
+    like.straight_through, like.unbiased, like.error, like.tolerance = False, False, None, None
     return like
 
 
 def _real(x: Pytree) -> Pytree:
-    return x.real.astype(float)
+    """In float32 if it is no wider, so that a model overflows where the control does."""
+    return x.real if x.real.dtype == np.float64 else x.real.astype(np.float32)
 
 
 def _formula(operands: list[tuple[shapes.Side, ...]]) -> str:

@@ -13,13 +13,14 @@ from hilaws import _jax
 
 # The hooks, by the feature that a subject declares unsupported if it goes without them.
 _HOOKS = {
-    "": "lo_ty lower_val raise_val str_short expand vspace_zero vspace_add",
+    "": "lo_ty lower_val raise_val str_short expand dce vspace_zero vspace_add",
     "autodiff": "to_tangent_aval to_ct_aval",
-    "grad": "vjp_fwd vjp_bwd_retval",
+    "grad": "vjp_fwd vjp_bwd vjp_bwd_retval",
     "jvp": "jvp",
     "linearize": "lin linearized",
-    "remat": "transpose",
+    "remat": "transpose remat",
     "vmap": "dec_rank inc_rank batch batch_dim_rule",
+    "sharding": "reshard",
     "scan": "leading_axis_spec",
     "shard_map": "shard unshard nospec to_lo from_lo to_tangent_spec to_ct_spec",
 }

@@ -57,16 +57,16 @@ FEATURES: dict[str, set[str]] = {
     **{name: set() for name in ("linearize", "second_order", "remat", "vmap", "scan")},
     "control_flow": {"scan"},
     "sharding": {"shard_map"},
-    **{name: set() for name in ("shard_map", "programs", "refs", "empty", "x64")},
+    **{name: set() for name in ("shard_map", "programs", "refs", "empty", "weak_types", "x64")},
 }
 EFFORTS = ("light", "standard", "thorough")
 _CHOICES = {
     "family": FAMILIES,
-    "values": ("ordinary", "tame", "edges"),
+    "values": ("ordinary", "tame", "edges", "scaled"),
     "effort": EFFORTS,
     "over": ("ops", "refusals", "goldens", "programs"),
     "needs": (*FEATURES, "conditions", "model"),
-    "shapes": ("distinct", "square", "ones", "large", "thin", "empty"),
+    "shapes": ("distinct", "square", "ones", "large", "thin", "empty", "long"),
 }
 Body = TypeVar("Body", bound=Callable[..., object])
 
@@ -86,7 +86,7 @@ class Law:
     # How much of the space of variants, static parameters and shapes a plan covers.
     effort: Literal["light", "standard", "thorough"] = "standard"
     shapes: Sequence[str] = ("distinct", "square", "ones", "large", "thin")
-    values: Literal["ordinary", "tame", "edges"] = "ordinary"
+    values: Literal["ordinary", "tame", "edges", "scaled"] = "ordinary"
     eager: bool = True  # whether one more case runs without jit
     over: Literal["ops", "refusals", "goldens", "programs"] = "ops"
     ops: Sequence[str] = ()  # by name; all of them by default

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -37,13 +37,15 @@ class Dense:
         dtype = (
             _PYTHON_DTYPES.get(self.dtype, self.dtype) if type(self.dtype) is type else self.dtype
         )
+        if str(dtype).startswith("key<"):
+            raise SetupError("a PRNG key is declared as hilaws.Key(), not as a Dense")
         object.__setattr__(self, "dtype", np.dtype(dtype))
         if isinstance(self.high, int | float) and self.low is not None and self.low > self.high:
             raise SetupError(f"Dense({self.shape!r}) has low={self.low} above high={self.high}")
 
     def shaped(self, shape: str) -> "Dense":
         """Arrays of this kind, in another shape."""
-        return Dense(shape, self.dtype, low=self.low, high=self.high, prepare=self.prepare)
+        return replace(self, shape=shape)
 
     @property
     def is_free(self) -> bool:
@@ -54,6 +56,24 @@ class Dense:
     def is_movable(self) -> bool:
         """Whether derivatives are taken with respect to it."""
         return is_inexact(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Ref(Dense):
+    """A mutable array that starts with these contents. Its last contents count as a result."""
+
+    @property
+    def is_free(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Key(Dense):
+    """A PRNG key. Laws and models see its two words, and the op a typed key."""
+
+    shape: str = "2"
+    dtype: Any = np.uint32
+    high: float | str | None = 2**32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,10 +122,30 @@ class Static:
         if model is not None and len(model) != len(choices):
             raise SetupError(f"Static has {len(choices)} choices, but {len(model)} for the model")
         self.choices, self.model, self.name = choices, tuple(model or choices), name
+        self.dims: list[str] = []
+
+    def value(self, choice: int, sizes: shapes.Sizes, for_model: bool = False) -> object:
+        return (self.model if for_model else self.choices)[choice]
+
+
+class Sized(Static):
+    """A static parameter that is made from sizes, such as `Sized(lambda m, n: (m, n))`.
+
+    The function's parameters name dimensions. No array needs to have them.
+    """
+
+    def __init__(self, of: Function, *, name: str | None = None) -> None:
+        if not callable(of):
+            raise SetupError(f"Sized takes a function of some dimensions, not {of!r}")
+        super().__init__(of, name=name)
+        self.of, self.dims = of, list(inspect.signature(of).parameters)
+
+    def value(self, choice: int, sizes: shapes.Sizes, for_model: bool = False) -> object:
+        return self.of(**{dim: sizes[dim] for dim in self.dims})
 
 
 class Hi:
-    """A hi value: the result of the subject's `make` on arrays of these shapes.
+    """A hi value: the result of the subject's `make` on arrays of these shapes, and its keys.
 
     Dtypes, bounds and static parameters come from the Op that declares `make`. A Dense
     in place of a shape, a keyword, or another Op as `make` overrides them.

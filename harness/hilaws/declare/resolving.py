@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from hilaws.arrays import Function
 from hilaws.declare import shapes
 from hilaws.declare.law import FEATURES
-from hilaws.declare.operands import Dense, Hi, Static, asked_for
+from hilaws.declare.operands import Dense, Hi, Key, Ref, Static, asked_for
 from hilaws.declare.subject import Op, Partitioning, Subject
 from hilaws.errors import SetupError
 
@@ -33,14 +33,31 @@ class Operand:
 
 
 @lru_cache(maxsize=4096)
-def resolve(subject: Subject, op: Op, rank: int) -> "ResolvedOp":
-    return ResolvedOp(subject, op, rank)
+def resolve(subject: Subject, op: Op, rank: int, units: tuple[str, ...] = ()) -> "ResolvedOp":
+    return ResolvedOp(subject, op, rank, units)
+
+
+def resolve_at(subject: Subject, op: Op, sizes: shapes.Sizes) -> "ResolvedOp":
+    units = tuple(sorted(filter(shapes.is_unit, sizes)))
+    return resolve(subject, op, shapes.rank_of(sizes), units)
 
 
 def at_each_rank(subject: Subject, op: Op) -> list["ResolvedOp"]:
-    """The op at each rank that its `...` may take, the most telling first."""
-    ranks = (1, 0, 2) if "...0" in resolve(subject, op, 1).dims else (0,)
-    return [resolve(subject, op, rank) for rank in ranks]
+    """The op at each rank that its `...` may take, the most telling first. Then its broadcasts."""
+    whole = resolve(subject, op, 1, ())
+    ranks = (1, 0, 2) if "...0" in whole.dims else (0,)
+    found = [resolve(subject, op, rank, ()) for rank in ranks]
+    # Each axis alone, all of one array's, and one in each array.
+    each = [
+        [shapes.unit(name, i) for name in shapes.broadcasting(pattern)]
+        for i, pattern in enumerate(whole.patterns)
+    ]
+    crossed = [own[i % len(own)] for i, own in enumerate(filter(None, each))]
+    for units in filter(None, [*([one] for own in each for one in own), *each, crossed]):
+        broadcast = resolve(subject, op, ranks[0], tuple(sorted(units)))
+        if broadcast not in found and set(broadcast.dims) >= set(found[0].dims):
+            found.append(broadcast)
+    return found
 
 
 @dataclass(frozen=True)
@@ -48,22 +65,39 @@ class ResolvedOp:
     subject: Subject
     declared: Op
     rank: int  # of `...`
+    units: tuple[str, ...] = ()  # the axes that are broadcast
+
+    @property
+    def patterns(self) -> list[str]:
+        """Of each array, as they were written."""
+        specs = [x for x in self.declared.operands if not isinstance(x, Static)]
+        return [array.shape for spec in specs for array in self._arrays_of(spec)]
+
+    def _arrays_of(self, spec: Dense | Hi) -> list[Dense]:
+        if isinstance(spec, Dense):
+            return [spec]
+        given = iter(spec.arrays)
+        pairs = [
+            (x, x if isinstance(x, Key) else next(given)) for x in _dense(self.subject.maker(spec))
+        ]
+        return [own if isinstance(own, Dense) else base.shaped(own) for base, own in pairs]
 
     @cached_property
     def operands(self) -> list[Operand]:
         found: list[Operand] = []
         for spec in self.declared.operands:
+            if isinstance(spec, Static):
+                continue
             start = found[-1].span.stop if found else 0
-            if isinstance(spec, Dense):
-                found.append(Operand((spec,), slice(start, start + 1)))
-            elif isinstance(spec, Hi):
-                maker = self.subject.maker(spec)
-                arrays = tuple(
-                    own if isinstance(own, Dense) else base.shaped(own)
-                    for own, base in zip(spec.arrays, _dense(maker), strict=True)
-                )
-                statics = tuple((maker.statics | spec.statics).items())
-                found.append(Operand(arrays, slice(start, start + len(arrays)), maker, statics))
+            arrays = tuple(
+                x.shaped(shapes.settled(x.shape, i, self.units)) if "#" in x.shape else x
+                for i, x in enumerate(self._arrays_of(spec), start)
+            )
+            maker = self.subject.maker(spec) if isinstance(spec, Hi) else None
+            statics = maker.statics | spec.statics if maker and isinstance(spec, Hi) else {}
+            found.append(
+                Operand(arrays, slice(start, start + len(arrays)), maker, tuple(statics.items()))
+            )
         return found
 
     @cached_property
@@ -76,7 +110,22 @@ class ResolvedOp:
 
     @cached_property
     def dims(self) -> list[str]:
-        return list(dict.fromkeys(s.name for sides in self.sides for s in sides if s.name))
+        """Those of the arrays, after any that only a static parameter has."""
+        own = [side.name for sides in self.sides for side in sides if side.name]
+        makers = [array for x in self.operands if x.maker for array in _dense(x.maker)]
+        matched = {side.name for array in makers for side in shapes.sides(array.shape, 0)}
+        of_the_op = [
+            x
+            for x in [*self.declared.operands, *self.declared.statics.values()]
+            if isinstance(x, Static)
+        ]
+        others = [d for x in self.statics for d in x.dims if x in of_the_op or d not in matched]
+        return list(dict.fromkeys([*(dim for dim in others if dim not in own), *own]))
+
+    @cached_property
+    def refs(self) -> list[int]:
+        """Which of the operands are refs."""
+        return [i for i, x in enumerate(self.operands) if isinstance(x.arrays[0], Ref)]
 
     @cached_property
     def statics(self) -> dict[Static, list[str]]:
@@ -128,6 +177,8 @@ class ResolvedOp:
         """Whether `feature` is checked though nothing claims it, so that the op may go without."""
         if self.subject.given:
             return feature in FEATURES
+        if self.refs and feature in _DERIVATIVES:
+            return True
         return feature in FEATURES and self.on_arrays and bool(self._absent(feature))
 
     def lacks(self, *features: str, trying: bool = True) -> str | None:
@@ -162,22 +213,26 @@ class ResolvedOp:
         """The arrays that carry the tangents of given hi values. Moving one moves no value."""
         return [i for i, x in enumerate(self.arrays) if getattr(x, "role", "") == "handle"]
 
-    def named(self, choices: Choices, for_model: bool = False) -> dict[str, object]:
+    def named(
+        self, choices: Choices, sizes: shapes.Sizes, for_model: bool = False
+    ) -> dict[str, object]:
         """The chosen static parameters, by name. The op's own win over its operands'."""
         values: dict[str, object] = {}
         for (static, names), choice in zip(self.statics.items(), choices, strict=True):
             for name in names:
-                values.setdefault(name, (static.model if for_model else static.choices)[choice])
+                if set(static.dims) <= sizes.keys():  # a maker's may go by names of its own
+                    values.setdefault(name, static.value(choice, sizes, for_model))
         return values
 
     def named_for(
-        self, maker: Op, keywords: dict[str, Static], choices: Choices, for_model: bool = False
+        self, operand: Operand, choices: Choices, sizes: shapes.Sizes, for_model: bool = False
     ) -> dict[str, object]:
         """Those of the chosen static parameters that one operand's maker takes, by name."""
-        chosen = dict(zip(self.statics, choices, strict=True))
-        own = [x for x in [*maker.operands, *keywords.values()] if isinstance(x, Static)]
+        assert operand.maker
+        chosen, keywords = dict(zip(self.statics, choices, strict=True)), dict(operand.statics)
+        own = [x for x in [*operand.maker.operands, *keywords.values()] if isinstance(x, Static)]
         statics = {x.name: x for x in own if x.name} | keywords
-        return {k: (x.model if for_model else x.choices)[chosen[x]] for k, x in statics.items()}
+        return {key: x.value(chosen[x], sizes, for_model) for key, x in statics.items()}
 
     def made_with(self, operand: Operand, sizes: shapes.Sizes) -> dict[str, int] | None:
         """The sizes of a hi operand in its maker's own names, if they fit its patterns."""
@@ -203,12 +258,14 @@ class ResolvedOp:
 
     def admits(self, sizes: shapes.Sizes, choices: Choices) -> bool:
         """Whether the op, and the maker of each of its operands, take this signature."""
-        conditions = [(self.declared.where, self.named(choices) | dict(sizes))]
+        if any(sizes.get(dim) != 1 for dim in self.units):
+            return False
+        conditions = [(self.declared.where, self.named(choices, sizes) | dict(sizes))]
         for operand in self.operands:
             if operand.maker:
                 if (own := self.made_with(operand, sizes)) is None:
                     return False
-                statics = self.named_for(operand.maker, dict(operand.statics), choices)
+                statics = self.named_for(operand, choices, {**sizes, **own})
                 conditions.append((operand.maker.where, statics | own))
         return all(_holds(where, names, self.declared) for where, names in conditions if where)
 

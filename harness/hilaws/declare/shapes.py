@@ -1,7 +1,7 @@
 """Shape patterns such as `"... 4*n"`: parsing, filling in and matching."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +10,7 @@ from hilaws.errors import SetupError
 Shape = tuple[int, ...]
 Sizes = Mapping[str, int]
 
-_SIDE = re.compile(r"(?:([1-9]\d*)\*)?([A-Za-z_]\w*)|(\d+)(?:@(\w+(?:\*\w+)*))?")
+_SIDE = re.compile(r"(?:#|([1-9]\d*)\*)?([A-Za-z_]\w*(?:'\d+)?)|(\d+)(?:@(\w+(?:\*\w+)*))?")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,26 @@ def place(array: int, axis: int) -> str:
     return f"{array}.{axis}"
 
 
+def unit(name: str, array: int) -> str:
+    """The name of the size 1 that stands for `#name` in one array, when that is broadcast."""
+    return f"{name}'{array}"
+
+
+def is_unit(dim: str) -> bool:
+    return "'" in dim
+
+
+def broadcasting(pattern: str) -> list[str]:
+    return [word[1:] for word in pattern.split() if word.startswith("#")]
+
+
+def settled(pattern: str, array: int, units: Collection[str]) -> str:
+    """The pattern with each `#name` as that dimension, or else as its unit."""
+    return re.sub(
+        r"#(\w+)", lambda x: one if (one := unit(x[1], array)) in units else x[1], pattern
+    )
+
+
 def rank_of(sizes: Sizes) -> int:
     return sum(name.startswith("...") for name in sizes)
 
@@ -54,7 +74,7 @@ def sides(pattern: str, rank: int) -> tuple[Side, ...]:
         elif not (match := _SIDE.fullmatch(word)):
             raise SetupError(
                 f"cannot read {word!r} in the shape {pattern!r}: "
-                "separate axes by spaces, and write each as n, 3, 4*n or ..."
+                "separate axes by spaces, and write each as n, 3, 4*n, #n or ..."
             )
         elif match[2]:
             found.append(Side(int(match[1] or 1), match[2]))

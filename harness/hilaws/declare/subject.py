@@ -12,7 +12,7 @@ from typing import Any
 
 from hilaws.arrays import Function, Stack
 from hilaws.declare.law import FEATURES, Law, collector
-from hilaws.declare.operands import Dense, Hi, Static
+from hilaws.declare.operands import Dense, Hi, Key, Ref, Static
 from hilaws.errors import SetupError
 
 MAX_OPERANDS = 64
@@ -46,15 +46,18 @@ class Tolerance:
 
     `compare(actual, expected)`, on NumPy arrays, replaces the test of values (not of
     derivatives), for results such as angles that have more than one right form.
+    `grad_noise` is for a backward pass that rounds: the root mean square of its errors, relative
+    to that of the gradient. Such gradients must also be unbiased.
     """
 
     rtol: float | None = None
     atol: float = 0.0
     grad_rtol: float | None = None
     compare: Callable[[Stack, Stack], object] | None = None
+    grad_noise: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("rtol", "atol", "grad_rtol"):
+        for name in ("rtol", "atol", "grad_rtol", "grad_noise"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise SetupError(f"Tolerance needs a finite {name} of 0 or more, not {value!r}")
@@ -64,8 +67,9 @@ class Op:
     """A function on arrays and hi values, perhaps with a float64 NumPy model over their views.
 
     A `straight_through` op rounds its result, and its derivative is the model's.
-    `error` takes the model's arguments and bounds that rounding. `where` takes
-    dimensions and static parameters by name, and says whether they are valid.
+    `error` takes the model's arguments and bounds that rounding. If it is `unbiased`, its
+    mean over keys is the model. `where` takes dimensions and static parameters by name, and
+    says whether they are valid.
     """
 
     def __init__(
@@ -76,6 +80,7 @@ class Op:
         name: str | None = None,
         straight_through: bool = False,
         error: Function | None = None,
+        unbiased: bool = False,
         where: Function | None = None,
         unsupported: Collection[str] = (),
         tolerance: Tolerance | None = None,
@@ -96,10 +101,14 @@ class Op:
             raise SetupError(
                 f"{self.name} says how it rounds, so it needs model= for what it rounds"
             )
+        if unbiased and not (straight_through and any(isinstance(x, Key) for x in operands)):
+            raise SetupError(
+                f"{self.name} is unbiased, so it needs a Key and straight_through=True"
+            )
         _require(tolerance, Tolerance | None, "tolerance must be a hilaws.Tolerance")
         self.fn, self.operands, self.statics, self.where = fn, operands, statics, where
         self.model = model
-        self.straight_through, self.error = straight_through, error
+        self.straight_through, self.error, self.unbiased = straight_through, error, unbiased
         self.unsupported, self.tolerance = _features(unsupported), tolerance
 
 
@@ -190,6 +199,7 @@ class Subject:
     refusals: Sequence[Refusal] = ()
     mapping: Mapping | None = None
     partitioning: Partitioning | None = None
+    symbolic: str = ""
     unsupported: Collection[str] = ()
     tolerance: Tolerance = Tolerance()
     goldens: Sequence[Golden] = ()
@@ -223,7 +233,9 @@ class Subject:
             raise SetupError(f"{self.name} needs at least one op")
         if self.make:
             self.maker(Hi())
-        self._check_partitioning(self.partitioning or Partitioning())
+        named = self.partitioning or Partitioning()
+        self._check_dimensions(f"{named.split} {named.shard} {named.across}", "Partitioning")
+        self._check_dimensions(self.symbolic, "symbolic=")
         # Paths are relative to the declaring file, so no verdict depends on the working directory.
         stack = (frame.f_globals for frame, _ in traceback.walk_stack(inspect.currentframe()))
         home = next(g for g in stack if g.get("__name__") not in (__name__, "dataclasses"))
@@ -235,18 +247,18 @@ class Subject:
         if self.goldens and self.golden_dir is None:
             raise SetupError(f"{self.name} has goldens, so it needs golden_dir=")
 
-    def _check_partitioning(self, partitioning: Partitioning) -> None:
+    def _check_dimensions(self, names: str, option: str) -> None:
         arrays = [a for op in self.ops for x in op.operands for a in getattr(x, "arrays", [x])]
         patterns = " ".join(a if isinstance(a, str) else getattr(a, "shape", "") for a in arrays)
-        for name in f"{partitioning.split} {partitioning.shard} {partitioning.across}".split():
-            if name not in patterns.replace("*", " ").split():
-                raise SetupError(f"no op has a dimension {name!r} for Partitioning to name")
+        for name in names.split():
+            if name not in re.split(r"[\s*#]+", patterns):
+                raise SetupError(f"no op has a dimension {name!r} for {option} to name")
 
     def _check_hi(self, op: Op, operand: Hi) -> None:
         maker = self.maker(operand)
-        wanted = sum(isinstance(x, Dense) for x in maker.operands)
-        if any(isinstance(x, Hi) for x in maker.operands):
-            raise SetupError(f"{maker.name} makes hi values, so it cannot take one")
+        wanted = sum(isinstance(x, Dense) and not isinstance(x, Key) for x in maker.operands)
+        if any(isinstance(x, Hi | Ref) for x in maker.operands):
+            raise SetupError(f"{maker.name} makes hi values, so it cannot take one, or a Ref")
         if len(operand.arrays) != wanted:
             raise SetupError(
                 f"a Hi of {op.name} has {len(operand.arrays)} shapes, "

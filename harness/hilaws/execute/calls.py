@@ -7,14 +7,14 @@ from functools import cached_property, lru_cache, partial
 import jax
 from jax.sharding import PartitionSpec
 
-from hilaws._jax import ShapedArray, Type, equations, x64_if
+from hilaws._jax import Jaxpr, ShapedArray, Type, equations, has_own, primitive_of, x64_if
 from hilaws.arrays import Arrays, Function, Pytree, Value
 from hilaws.declare import shapes
 from hilaws.declare.law import Sharded
-from hilaws.declare.operands import Dense, Static, asked_for
-from hilaws.declare.resolving import Choices, ResolvedOp
+from hilaws.declare.operands import Dense, Key, Static, asked_for
+from hilaws.declare.resolving import Choices, Operand, ResolvedOp
 from hilaws.declare.subject import Op
-from hilaws.errors import SetupError
+from hilaws.errors import SetupError, tried
 from hilaws.execute.hivalues import is_hi, is_hi_type
 from hilaws.execute.parts import parts_of
 from hilaws.generate.cases import Case
@@ -81,17 +81,30 @@ class Call:
         return [i for i, operand in enumerate(self.op.operands) if operand.maker]
 
     @cached_property
-    def apply(self) -> Function:
+    def raw(self) -> Function:
         """The op, with its static parameters filled in."""
         op = self.op.declared
-        return self._bound(op.fn, op, op.statics)
+        return self._bound(op, op.statics, self.sizes)
+
+    @cached_property
+    def apply(self) -> Function:
+        """`raw`, on values alone: a ref goes in as its contents, and comes out as a result."""
+        return _with_refs(self.raw, self.op.refs) if self.op.refs else self.raw
 
     @cached_property
     def builders(self) -> list[tuple[Function, slice]]:
         return [
-            (self._bound(x.maker.fn, x.maker, dict(x.statics)) if x.maker else _itself, x.span)
+            (
+                self._bound(x.maker, dict(x.statics), self._sizes_for(x)) if x.maker else _itself,
+                x.span,
+            )
             for x in self.op.operands
         ]
+
+    def _sizes_for(self, operand: Operand) -> shapes.Sizes:
+        """The call's, and over them those of the operand's maker, in its own names."""
+        own = self.op.made_with(operand, self.sizes) if operand.maker else None
+        return {**self.sizes, **(own or {})}
 
     @cached_property
     def model(self) -> Function:
@@ -100,22 +113,28 @@ class Call:
 
     def like_a_model(self, f: Function) -> Function:
         """The op's model or error bound, with the static parameters that it asks for."""
-        return self._modelled(f, self.op.declared, self.op.named(self.choices, for_model=True))
+        offered = self.op.named(self.choices, self.sizes, for_model=True)
+        return self._modelled(f, self.op.declared, offered, self.sizes)
 
-    def maker_model(self, operand: int) -> Function:
+    def maker_model(self, index: int) -> Function:
         """A maker knows nothing of the op that takes its value."""
-        maker, statics = self.op.operands[operand].maker, dict(self.op.operands[operand].statics)
+        operand = self.op.operands[index]
+        maker, sizes = operand.maker, self._sizes_for(operand)
         assert maker and maker.model
-        offered = self.op.named_for(maker, statics, self.choices, for_model=True)
-        return self._modelled(maker.model, maker, offered)
+        offered = self.op.named_for(operand, self.choices, sizes, for_model=True)
+        return self._modelled(maker.model, maker, offered, sizes)
 
-    def _modelled(self, f: Function, op: Op, offered: dict[str, object]) -> Function:
-        fixed = {i: x.model[self._choice(x)] for i, x in _positional_statics(op)}
+    def _modelled(
+        self, f: Function, op: Op, offered: dict[str, object], sizes: shapes.Sizes
+    ) -> Function:
+        fixed = {i: x.value(self._choice(x), sizes, True) for i, x in _positional_statics(op)}
         return _fill(f, fixed, asked_for(f, offered, len(op.operands)))
 
-    def _bound(self, f: Function, op: Op, statics: dict[str, Static]) -> Function:
-        fixed = {i: x.choices[self._choice(x)] for i, x in _positional_statics(op)}
-        return _fill(f, fixed, {k: x.choices[self._choice(x)] for k, x in statics.items()})
+    def _bound(self, op: Op, statics: dict[str, Static], sizes: shapes.Sizes) -> Function:
+        fixed = {i: x.value(self._choice(x), sizes) for i, x in _positional_statics(op)}
+        keys = [i for i, x in enumerate(op.operands) if isinstance(x, Key)]
+        f = _with_keys(op.fn, keys) if keys else op.fn
+        return _fill(f, fixed, {k: x.value(self._choice(x), sizes) for k, x in statics.items()})
 
     def _choice(self, static: Static) -> int:
         return self.choices[list(self.op.statics).index(static)]
@@ -128,8 +147,7 @@ class Call:
         """The arrays' declarations, with each bound that names a dimension filled in."""
         found = []
         for operand in self.op.operands:
-            own = self.op.made_with(operand, self.sizes) if operand.maker else None
-            sizes = {**self.sizes, **(own or {})}
+            sizes = self._sizes_for(operand)
             for spec in operand.arrays:
                 if isinstance(spec.high, str) and spec.high not in sizes:
                     raise SetupError(f"{self.op.declared.name} has no dimension {spec.high!r}")
@@ -181,12 +199,31 @@ class Call:
         return self.traced(self.applied)
 
     @cached_property
+    def _jaxpr(self) -> Jaxpr:
+        with x64_if(self.op.x64):
+            return jax.make_jaxpr(self.applied)(self.array_types).jaxpr
+
+    @cached_property
     def hi_types(self) -> list[Type]:
         """Those of its operands and results, and of the values that it makes on the way."""
-        with x64_if(self.op.x64):
-            jaxpr = jax.make_jaxpr(self.applied)(self.array_types).jaxpr
-        variables = [*jaxpr.outvars, *(x for eqn in equations(jaxpr) for x in eqn.outvars)]
+        variables = [*self._jaxpr.outvars, *(x for y in equations(self._jaxpr) for x in y.outvars)]
         return [x.aval for x in variables if is_hi_type(x.aval)]
+
+    def has_rule(self, hook: str) -> bool:
+        """Whether one of its primitives has its own `hook`."""
+        return any(has_own(primitive_of(x), hook) for x in equations(self._jaxpr))
+
+    def contracted(self) -> list[str]:
+        """The dimensions that the result's shapes don't depend on."""
+        sizes, own = dict(self.sizes), [x.shape for x in self.result_leaves]
+        doubled = {dim: sizes | {dim: 2 * sizes[dim]} for dim in self.op.dims}
+        calls = {
+            dim: call_of(self.op, tuple(x.items()), self.choices) for dim, x in doubled.items()
+        }
+        leaves = {
+            dim: tried(partial(getattr, call, "result_leaves")) for dim, call in calls.items()
+        }
+        return [dim for dim, found in leaves.items() if found and [x.shape for x in found] == own]
 
 
 @lru_cache(maxsize=256)
@@ -205,6 +242,22 @@ def partition_spec(axes: Sequence[Sequence[str]]) -> PartitionSpec:
 
 def _itself(x: Value) -> Value:
     return x
+
+
+def _with_keys(f: Function, positions: list[int]) -> Function:
+    def with_keys(*args: Pytree, **statics: object) -> Pytree:
+        wrap = partial(jax.random.wrap_key_data, impl="threefry2x32")
+        return f(*(wrap(x) if i in positions else x for i, x in enumerate(args)), **statics)
+
+    return with_keys
+
+
+def _with_refs(f: Function, positions: list[int]) -> Function:
+    def with_refs(*operands: Pytree) -> Pytree:
+        args = [jax.new_ref(x) if i in positions else x for i, x in enumerate(operands)]
+        return f(*args), [args[i][...] for i in positions]
+
+    return with_refs
 
 
 def _positional_statics(op: Op) -> list[tuple[int, Static]]:

@@ -1,6 +1,7 @@
 """Putting a call's operands on batch axes, and the vmap of a call."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -53,11 +54,11 @@ def first(x: jax.Array) -> jax.Array:
     return x[0]
 
 
-def mapped(call: Call, axes: Axes, f: Function | None = None) -> Function:
+def mapped(call: Call, axes: Axes, f: Function | None = None, **names: Any) -> Function:
     """The program that maps `f`, by default the op and its view, over `axes`."""
     stack, specs = stacker(call, axes)
     each = f or call.viewed
-    return lambda arrays: jax.vmap(each, specs, axis_size=len(arrays[0]))(*stack(arrays))
+    return lambda arrays: jax.vmap(each, specs, axis_size=len(arrays[0]), **names)(*stack(arrays))
 
 
 def varies(axes: Axes) -> list[list[bool]]:

@@ -94,7 +94,7 @@ def _fitted(x: Any, ty: ShapedArray) -> jax.Array:
     return x if same else jax.reshard(x, ty.sharding)
 
 
-def _joined(ty: Any, arrays: Sequence[Any]) -> Pytree:
+def joined(ty: Any, arrays: Sequence[Any]) -> Pytree:
     """The tangent of the type `ty` whose floats are `arrays`. This is linear in them."""
     if all(isinstance(x, _jax.Zero) for x in arrays):
         return _jax.Zero(ty)
@@ -106,8 +106,8 @@ def _joined(ty: Any, arrays: Sequence[Any]) -> Pytree:
     return from_parts(ty, arrays, parts)
 
 
-def _split(tangent: Pytree, types: Sequence[ShapedArray]) -> list[Pytree]:
-    """The reverse of `_joined`, as arrays of these types."""
+def split(tangent: Pytree, types: Sequence[ShapedArray]) -> list[Pytree]:
+    """The reverse of `joined`, as arrays of these types."""
     if isinstance(tangent, _jax.Zero) or not types:
         return list(map(_jax.Zero, types))
     arrays = [tangent]
@@ -144,11 +144,11 @@ class FromParts(_Linear):
         return self(*arrays), (), any(nonzero[: self.count])
 
     def linearized(self, residuals: tuple[()], *tangents: Pytree) -> Pytree:
-        return _joined(self.ty.to_tangent_aval(), tangents[: self.count])
+        return joined(self.ty.to_tangent_aval(), tangents[: self.count])
 
     def vjp_bwd_retval(self, residuals: tuple[()], cotangent: Pytree) -> tuple[Pytree, ...]:
         types = [x.to_ct_aval() for x in self.in_avals]
-        return *_split(cotangent, types[: self.count]), *map(_jax.Zero, types[self.count :])
+        return *split(cotangent, types[: self.count]), *map(_jax.Zero, types[self.count :])
 
     def batch(self, axis: Any, arrays: Arrays, dims: Sequence[int | None]) -> tuple[Value, object]:
         if all(dim is None for dim in dims):
@@ -177,11 +177,11 @@ class ToParts(_Linear):
     def linearized(self, residuals: tuple[()], tangent: Pytree) -> tuple[Pytree, ...]:
         """Older releases take no symbolic zero for one of several results."""
         types = [x.to_tangent_aval() for x in self.out_aval]
-        tangents = [*_split(tangent, types[: self.count]), *map(_jax.Zero, types[self.count :])]
+        tangents = [*split(tangent, types[: self.count]), *map(_jax.Zero, types[self.count :])]
         return tuple(map(_fitted, tangents, types))
 
     def vjp_bwd_retval(self, residuals: tuple[()], cotangents: Pytree) -> tuple[Pytree]:
-        return (_joined(self.ty.to_ct_aval(), cotangents[: self.count]),)
+        return (joined(self.ty.to_ct_aval(), cotangents[: self.count]),)
 
     def batch(self, axis: object, values: Pytree, specs: Pytree) -> tuple[Pytree, Pytree]:
         (value,), (spec,) = values, specs

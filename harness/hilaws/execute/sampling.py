@@ -76,6 +76,8 @@ class Sampler:
         for i, (spec, x) in enumerate(zip(self.graph.arrays, self.arrays.inputs["arrays"])):
             if isinstance(spec, Example) and is_inexact(spec):
                 drawn["tangents"][i] = _suited(drawn["tangents"][i], x, spec)
+            elif self.kind == "scaled" and is_inexact(spec):
+                drawn["tangents"][i] = _in_step(drawn["tangents"][i], x, self.arrays.ordinary)
         return self.arrays.with_inputs(**{k: self._saved(k, v) for k, v in drawn.items()})
 
     def admits(self, case: Case, before: Case) -> bool:
@@ -108,6 +110,13 @@ def _suited(tangents: Stack, x: Stack, spec: Example) -> Stack:
     shares = np.where(ordinary, np.minimum(10 * sizes / unit, 1), 1)
     directions = widen(tangents) * shares / max(1, min(unit, 16))
     return (spec.along(directions) if spec.along else directions).astype(tangents.dtype)
+
+
+def _in_step(tangents: Stack, x: Stack, ordinary: Stack) -> Stack:
+    """Directions that are small beside a small element, and don't vanish beside a large one."""
+    sizes = abs(widen(x))
+    shares = np.where(sizes > 0, np.maximum(np.minimum(10 * sizes, 1), sizes / 1e3), 1)
+    return (widen(tangents) * np.where(along(ordinary, x), 1, shares)).astype(tangents.dtype)
 
 
 def _unit(x: Stack) -> float:

@@ -31,6 +31,9 @@ class Draw:
     edges: tuple[float, ...]
 
 
+FIXED = Draw(distinct=(3, 2, 4, 5, 6, 7), side=2, large=9, edges=())  # where no seed has a say
+
+
 @cache
 def below(n: int) -> st.SearchStrategy[int]:
     """An integer in `range(n)` that shrinks towards 0."""

@@ -76,6 +76,28 @@ def _extremes(dense: Dense, alone: bool, drawn: Sequence[float]) -> list[Change]
     ]
 
 
+def _scalings(dense: Dense) -> list[Change]:
+    """Far from 1, but not so far that a derivative's powers of it leave the dtype's range."""
+    huge = float(jnp.finfo(dense.dtype).max)
+    top = min(max(huge**0.2, min(huge**0.5, 1e3)), 1e8)
+    scales = [
+        min(scale, top) for scale in (4, 15, 50, 150, 1e3, 1e4, top, 0.1, 1e-2, max(1e-4, 1 / top))
+    ]
+    low = -top if dense.low is None else max(dense.low, -top)
+    high = top if dense.high is None else min(float(dense.high), top)
+    return [
+        *(lambda x, rng, scale=scale: x * scale for scale in scales),
+        lambda x, rng: x * 10 ** rng.uniform(-1, 2.5, x.shape).clip(None, np.log10(top)),
+        lambda x, rng: np.asarray(rng.uniform(min(low, high), high, x.shape)),
+    ]
+
+
+def _changes(kind: str, dense: Dense, alone: bool, drawn: Sequence[float]) -> list[Change]:
+    if kind == "scaled":
+        return _scalings(dense)
+    return _TAME + (_extremes(dense, alone, drawn) if kind == "edges" else [])
+
+
 def draw_arrays(
     specs: Sequence[Dense],
     shapes: Sequence[tuple[int, ...]],
@@ -84,7 +106,7 @@ def draw_arrays(
     edges: Sequence[float],
     rng: Rng,
 ) -> Samples:
-    """`count` examples. `kind` is `ordinary`, or adds `tame` edges, or all `edges`."""
+    """`count` examples. `kind` is `ordinary`, or adds `tame`, all `edges`, or `scaled` ones."""
     floats = [i for i, x in enumerate(specs) if is_inexact(x) and not isinstance(x, Example)]
     start = int(rng.integers(2**30)) if any(isinstance(x, Example) for x in specs) else 0
     stacks = [
@@ -95,18 +117,15 @@ def draw_arrays(
     ]
     ordinary, extreme = np.ones(count, bool), np.zeros(count, bool)
     if kind != "ordinary" and floats:
-        changes = {
-            i: _TAME + (_extremes(specs[i], len(floats) == 1, edges) if kind == "edges" else [])
-            for i in floats
-        }
-        first = max(1, count // (4 if kind == "edges" else 2))
+        changes = {i: _changes(kind, specs[i], len(floats) == 1, edges) for i in floats}
+        first = max(1, count // (2 if kind == "tame" else 4))
         for row in range(first, count):
             # Each edge goes to all the arrays at once, and then to one at a time.
             turn, edge = divmod(row - first, len(changes[floats[0]]))
             turn %= len(floats) + 1
             for i in floats[turn - 1 : turn] if turn else floats:
                 stacks[i][row] = _changed(changes[i][edge], stacks[i][row, ...], specs[i], rng)
-            ordinary[row], extreme[row] = False, edge >= len(_TAME)
+            ordinary[row], extreme[row] = False, kind == "edges" and edge >= len(_TAME)
     return Samples({"arrays": stacks}, ordinary, extreme)
 
 

@@ -1,1 +1,1 @@
-"""The laws that hold for every hi type, one module a family."""
+"""The laws that hold for every hi type, in modules by family or by hook."""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import jax
 import msgspec
@@ -24,7 +25,7 @@ from hilaws.execute.derivatives import (
 from hilaws.execute.hivalues import describe
 from hilaws.laws.claims import expect
 from hilaws.laws.trial import Measure, Trial
-from hilaws.laws.variants import a_few, all_of, both_modes, grads, in_mode_of
+from hilaws.laws.variants import WITH_LONG_AXES, a_few, all_of, both_modes, grads, in_mode_of
 from hilaws.oracles.graph_model import curved, paired, weighted
 from hilaws.oracles.plain_program import oracle_from
 
@@ -56,6 +57,7 @@ def slope(t: Trial) -> Measure:
     needs=["grad"],
     variants=subsets("grad"),
     effort="thorough",
+    shapes=WITH_LONG_AXES,
     values="tame",
     foundation=True,
     judges=lambda variant: "grad",
@@ -70,6 +72,7 @@ def grad_matches_finite_differences(t: Trial) -> None:
     needs=["jvp"],
     variants=subsets("jvp"),
     effort="thorough",
+    shapes=WITH_LONG_AXES,
     values="tame",
     foundation=True,
     judges=lambda variant: "jvp",
@@ -77,6 +80,26 @@ def grad_matches_finite_differences(t: Trial) -> None:
 def jvp_matches_finite_differences(t: Trial) -> None:
     """Tangents match finite differences, for each subset of the operands."""
     t.matches_differences(pushforward(t.call.plain, t.wrt), lambda results, _: results)
+
+
+def _across_the_range(op: ResolvedOp) -> Sequence[Variant]:
+    return [] if op.subject.given else both_modes(op)
+
+
+@law(
+    hook="the derivative rules, at large and small values",
+    variants=_across_the_range,
+    effort="light",
+    shapes=["distinct"],
+    values="scaled",
+    eager=False,
+)
+def holds_across_the_range(t: Trial) -> None:
+    """Far from 1, derivatives are finite where the slope is, and roughly that slope."""
+    if t.mode == "grad":
+        t.matches_differences(pullback(t.call.plain, t.wrt), weighted, slope(t))
+    else:
+        t.matches_differences(pushforward(t.call.plain, t.wrt), lambda results, _: results)
 
 
 @law(
@@ -96,7 +119,8 @@ def linearize_equals_jvp(t: Trial) -> None:
 
 @law(hook="state that a rule changes or reads", variants=both_modes, effort="light", eager=False)
 def derivatives_ignore_jit(t: Trial) -> None:
-    """A derivative is the same eagerly as under jit."""
+    """A derivative is the same eagerly as under jit, even one that is rounded."""
+    t.tolerance = replace(t.tolerance, grad_noise=0)
     t.agree(t.derived(t.call.plain), t.on_one_device(), jit=False, examples=2)
 
 

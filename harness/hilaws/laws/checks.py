@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hilaws.declare import shapes
 from hilaws.declare.law import FEATURES, CheckId, Data, Law, Variant, from_data, to_data
 from hilaws.declare.operands import Hi
-from hilaws.declare.resolving import ResolvedOp, at_each_rank, resolve
+from hilaws.declare.resolving import ResolvedOp, at_each_rank, resolve_at
 from hilaws.declare.subject import Op, Subject
 from hilaws.errors import tried
-from hilaws.execute.calls import call_for
+from hilaws.execute.calls import call_for, call_of
 from hilaws.execute.graphs import alone
 from hilaws.generate import planning
 from hilaws.generate.cases import Case, Profile
+from hilaws.generate.draws import FIXED
 from hilaws.generate.shrinking import smaller_sizes
 from hilaws.laws.trial import BaseTrial, Trial
 
@@ -82,10 +84,12 @@ class OpCheck(Check):
         return at_each_rank(self.subject, self.op)[0].lacks(*needs)
 
     def cases(self, profile: Profile, seed: int) -> list[Case]:
-        return planning.plan(self.id, self.law, at_each_rank(self.subject, self.op), profile, seed)
+        ranks = at_each_rank(self.subject, self.op)
+        contracted = _contracted(ranks[0]) if "long" in self.law.shapes and ranks[0].dims else []
+        return planning.plan(self.id, self.law, ranks, profile, seed, contracted)
 
     def _resolved(self, case: Case) -> ResolvedOp:
-        return resolve(self.subject, self.op, shapes.rank_of(case.sizes))
+        return resolve_at(self.subject, self.op, case.sizes)
 
     def trial(self, case: Case) -> Trial:
         return Trial(self.law, case, alone(call_for(self._resolved(case), case)))
@@ -116,6 +120,13 @@ class OpCheck(Check):
             return ["empty"]
         words = [word for word in self.law.needs if word in FEATURES]
         return words or [word for word in [self.law.family] if word in FEATURES]
+
+
+@lru_cache(maxsize=256)
+def _contracted(op: ResolvedOp) -> list[str]:
+    choices = planning.choices_for(op)[0]
+    sizes = planning.sizes_for(planning.Row(op, choices, "distinct"), FIXED) or {}
+    return tried(lambda: call_of(op, tuple(sizes.items()), choices).contracted()) or []
 
 
 def _is(data: Data, variant: Variant | Data) -> bool:

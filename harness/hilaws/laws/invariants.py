@@ -4,14 +4,17 @@ import re
 
 import numpy as np
 
-from hilaws.arrays import Arrays, Pytree
+from hilaws.arrays import Arrays, Pytree, widen
 from hilaws.declare.law import Law, Variant, collector
+from hilaws.declare.operands import Key
 from hilaws.declare.subject import Refusal
 from hilaws.errors import Mismatch, SetupError
 from hilaws.execute.hivalues import fields, hi_leaves
 from hilaws.laws import claims
 from hilaws.laws.trial import Trial
 from hilaws.laws.variants import unless_given
+from hilaws.oracles import trends
+from hilaws.oracles.precision import Precision
 
 LAWS: list[Law] = []
 law = collector("invariants", LAWS)
@@ -40,6 +43,49 @@ def matches_the_model_at_the_edges(t: Trial) -> None:
     """So it is for zeros, constants, ties, tiny and huge values, and size-1 and empty axes."""
     if t.in_domain():
         t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
+
+
+@law(
+    needs=["model"],
+    variants=unless_given,
+    values="tame",
+    shapes=["distinct", "long"],
+    effort="light",
+    eager=False,
+    judges=lambda variant: "value",
+)
+def matches_the_model_on_long_axes(t: Trial) -> None:
+    """So it is with each axis past 256, or past 1,024 if the op contracts it."""
+    if t.in_domain():
+        t.agree(t.call.observed, t.model.values, measure=lambda results, inputs: results[1])
+
+
+KEYS = 2048
+
+
+@law(
+    hook="where the key's noise enters the rounding",
+    needs=["model"],
+    variants=lambda op: [Variant()] * op.declared.unbiased,
+    shapes=["distinct"],
+    effort="light",
+    eager=False,
+)
+def rounding_is_unbiased(t: Trial) -> None:
+    """Over many keys, the mean of an `unbiased` op's results is the model."""
+    keys = [x.span.start for x in t.op.operands if isinstance(x.arrays[0], Key) and not x.maker]
+    for row in range(min(3, t.case.examples)):
+        one = t.samples().take([row])
+        many = one.take([0] * KEYS)
+        for i in keys:
+            rng = np.random.default_rng([t.case.seed, row, i])
+            many.inputs["arrays"][i] = rng.integers(2**32, size=(KEYS, 2), dtype=np.uint32)
+        for got, want in zip(t.run_plain(many), t.model.values(one).leaves, strict=True):
+            errors, want = (widen(got) - want).reshape(KEYS, -1), want.ravel()
+            level = np.full(want.shape, abs(errors).max(initial=0))
+            usual = Precision.of([got.dtype]).rounding * abs(want) + t.tolerance.atol
+            trends.require_unbiased(errors, np.sign(want), level, usual)
+        t.examples += KEYS
 
 
 class Refusing(Variant, frozen=True):

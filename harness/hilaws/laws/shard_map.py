@@ -1,10 +1,11 @@
 """shard_map: working shard by shard equals working on the whole."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 from jax.sharding import AbstractMesh
+from msgspec.structs import replace
 
 from hilaws import _jax
 from hilaws._jax import Type
@@ -38,14 +39,20 @@ def splits(op: ResolvedOp) -> Sequence[Variant]:
     return layouts(op, "split across")
 
 
-def per_shard(t: Trial, jit: bool = True) -> Function:
-    """The op inside shard_map, with hi values crossing into it or made inside it."""
+def per_shard(t: Trial, jit: bool = True, manual: str = "", **options: Any) -> Function:
+    """The op inside shard_map, with hi values crossing into it or made inside it.
+
+    If one mesh axis is named as `manual`, the others stay explicit.
+    """
+    own = {dim: [a for a in on if manual in ("", a)] for dim, on in t.form.sharded.items()}
+    form = replace(t.form, sharded={dim: on for dim, on in own.items() if on})
+    options |= {"axis_names": {manual}} if manual else {}
     inside = t.form_as(Sharing).crossing == "arrays"
     body = t.call.plain if inside else t.call.apply
-    in_specs, out_specs = (array_specs if inside else shard_map_specs)(t.call, t.form)
+    in_specs, out_specs = (array_specs if inside else shard_map_specs)(t.call, form)
 
     def program(arrays: Arrays) -> Pytree:
-        f = jax.shard_map(body, in_specs=in_specs, out_specs=out_specs)
+        f = jax.shard_map(body, in_specs=in_specs, out_specs=out_specs, **options)
         operands = [list(arrays)] if inside else t.call.operands(arrays)
         return jax.tree.leaves(t.call.view((jax.jit(f) if jit else f)(*operands)))
 
@@ -145,6 +152,36 @@ def equals_the_global_op(t: Trial) -> None:
 def gradients_equal_the_global_ones(t: Trial) -> None:
     """Derivatives through shard_map are the global ones, for replicated operands too."""
     t.agree(t.derived(per_shard(t)), t.on_one_device(), mesh=t.mesh)
+
+
+def _split_alone(op: ResolvedOp, layout: int) -> Sequence[Variant]:
+    """An op that works `across` devices may find its mesh axes in the types' varying ones."""
+    plain = [_with(x, "hi") for x in layouts(op, "split")[layout : layout + 1]]
+    return plain + in_mode_of(op, "grad", plain)
+
+
+@law(
+    hook=SPECS,
+    variants=lambda op: _split_alone(op, 1),
+    shapes=SHAPES[:1],
+    effort="light",
+    eager=False,
+)
+def works_without_check_vma(t: Trial) -> None:
+    """With `check_vma=False`, values and gradients are still the global ones."""
+    t.agree(t.derived(per_shard(t, check_vma=False)), t.on_one_device(), mesh=t.mesh)
+
+
+@law(
+    hook=SPECS,
+    variants=lambda op: _split_alone(op, 0),
+    shapes=SHAPES[:1],
+    effort="light",
+    eager=False,
+)
+def works_on_a_partly_manual_mesh(t: Trial) -> None:
+    """So they are when only one of two mesh axes is manual."""
+    t.agree(t.derived(per_shard(t, manual="i")), t.on_one_device(), mesh=t.mesh)
 
 
 def _eager(op: ResolvedOp) -> Sequence[Variant]:

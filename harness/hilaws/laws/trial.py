@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from hilaws.arrays import Arrays, Function, Pytree, Stack, floats
+from hilaws.arrays import Arrays, Function, Pytree, Stack, floats, per_example, widen
 from hilaws.declare import shapes
 from hilaws.declare.law import Law, Mode, V, from_data
 from hilaws.declare.subject import Tolerance
@@ -27,7 +27,7 @@ from hilaws.generate.values import Inputs, Samples
 from hilaws.laws import claims
 from hilaws.oracles import comparing
 from hilaws.oracles.comparing import Oracle, Rule, WrongExample, WrongShapes
-from hilaws.oracles.differences import Differenced, Through
+from hilaws.oracles.differences import Differenced, Through, roughly
 from hilaws.oracles.graph_model import GraphModel
 from hilaws.oracles.models import Model
 from hilaws.oracles.own_slopes import NOWHERE_SMOOTH, ROUNDS, OwnSlopes
@@ -181,7 +181,8 @@ class BaseTrial(ABC):
         tolerance = self.tolerance
         if names == ["arrays"]:
             return Rule(precision, tolerance.rtol, tolerance.atol, tolerance.compare)
-        return Rule(precision, tolerance.grad_rtol, tolerance.atol, rerun=run)
+        noise = tolerance.grad_noise if "cotangents" in names else 0.0
+        return Rule(precision, tolerance.grad_rtol, tolerance.atol, rerun=run, noise=noise)
 
 
 @dataclass
@@ -219,7 +220,11 @@ class Trial(BaseTrial):
         words = [given.signature if given else super().setting]
         words += [f"batch={list(self.batch)}"] if given and self.batch else []
         for (static, names), choice in zip(self.op.statics.items(), self.case.choices):
-            value = static.choices[choice]
+            value = (
+                static.value(choice, self.case.sizes)
+                if set(static.dims) <= self.case.sizes.keys()
+                else "by size"
+            )
             words.append(f"{[*names, 'static'][0]}={getattr(value, '__name__', repr(value))}")
         words += [f"{k}={v}" for k, v in self.variant.items() if k != "batch" and v != []]
         return ", ".join([*words, "eager"] if self.case.eager else words)
@@ -273,6 +278,10 @@ class Trial(BaseTrial):
         count = len(floats(self.call.result_leaves))
         return model.derivative(order, lambda results, inputs: through(results[:count], inputs))
 
+    def _finite(self, samples: Samples) -> Stack:
+        seen = floats(jax.tree.leaves(self.observe(samples)))
+        return np.all([per_example(np.all, np.isfinite(widen(x))).ravel() for x in seen], axis=0)
+
     def in_domain(self) -> list[int]:
         """The examples on which the model has an answer that the dtypes can hold."""
         if self.op.lacks("model"):
@@ -289,6 +298,10 @@ class Trial(BaseTrial):
         """Only a model can say that an infinite derivative is the right one."""
         oracle = oracle_from(run)
         return where_finite(oracle) if self.wrt and self.op.lacks("model") else oracle
+
+    def like(self, program: Function) -> Oracle:
+        """Another program, jitted and unsharded."""
+        return self.oracle_from(partial(self._run_shared, program))
 
     def on_one_device(self) -> Oracle:
         """The plain program, jitted and unsharded, or its derivative in this case's mode."""
@@ -320,9 +333,13 @@ class Trial(BaseTrial):
         if not self.op.subject.view and any(map(is_hi_type, jax.tree.leaves(self.call.types[1]))):
             raise Inapplicable("finite differences can't read a hi result with no view=")
         balance = order if "cotangents" in inputs_of(program) else 0
-        model = self.graph_model
+        model, oracle = self.graph_model, self._differences(through, order)
+        if self.law.values == "scaled":
+            oracle = roughly(
+                oracle, self._finite, self.mode == "grad" and self.tolerance.grad_noise > 0
+            )
         try:
-            self.agree(program, self._differences(through, order), measure, balance=balance)
+            self.agree(program, oracle, measure, balance=balance)
         except Mismatch:
             if isinstance(model, OwnSlopes) and model.jumps():
                 self.examples = 0

@@ -8,6 +8,7 @@ from hilaws.declare import shapes
 from hilaws.declare.law import Mode, V, Variant
 from hilaws.declare.resolving import ResolvedOp
 
+WITH_LONG_AXES = ("distinct", "square", "ones", "large", "thin", "long")
 MAX_VARIANTS = 48
 MAX_DEVICES = 8
 

@@ -14,7 +14,7 @@ from hilaws.execute.hivalues import is_hi_type, lo_types
 from hilaws.execute.mapping import Axes, mapped, spec_for, stacker, varies
 from hilaws.laws.claims import expect
 from hilaws.laws.trial import Trial
-from hilaws.laws.variants import a_few, both_modes, in_mode_of, is_swept
+from hilaws.laws.variants import WITH_LONG_AXES, a_few, both_modes, in_mode_of, is_swept
 
 LAWS: list[Law] = []
 law = collector("vmap", LAWS)
@@ -92,7 +92,7 @@ def rank_rules_are_inverse(t: Trial) -> None:
     t.holds_while_tracing(rank_rules(t, t.form_as(Mapped).axes, lambda ty: (ty, lo_types(ty))))
 
 
-@law(hook="batch", variants=every_axis, effort="thorough", foundation=True)
+@law(hook="batch", variants=every_axis, effort="thorough", shapes=WITH_LONG_AXES, foundation=True)
 def equals_the_loop(t: Trial) -> None:
     """vmap equals the loop, on every legal axis and for every mix of batched operands."""
     axes = t.form_as(Mapped).axes
@@ -128,6 +128,48 @@ def ignores_unbatched_calls(t: Trial) -> None:
         return each(jnp.arange(len(arrays[0])), *operands)
 
     t.equals_plain(program, varies([None] * len(t.op.operands)))
+
+
+class Named(Mapped, frozen=True):
+    option: str
+
+
+def _names(op: ResolvedOp) -> Sequence[Variant]:
+    options = "axis_name", "spmd_axis_name"
+    return [Named(x.axes, option, batch=1) for x in leading_mixes(op)[-1:] for option in options]
+
+
+@law(
+    hook="batch, and what it does with axis_data",
+    variants=_names,
+    shapes=["distinct"],
+    effort="light",
+    eager=False,
+)
+def takes_a_named_axis(t: Trial) -> None:
+    """vmap with an `axis_name`, or an `spmd_axis_name`, equals the loop."""
+    form = t.form_as(Named)
+    t.agree(mapped(t.call, form.axes, **{form.option: "examples"}), t.loop(varies(form.axes)))
+
+
+@law(
+    hook="batch",
+    needs=["empty"],
+    variants=_declared_axis,
+    shapes=["distinct"],
+    effort="light",
+    eager=False,
+)
+def maps_no_examples(t: Trial) -> None:
+    """vmap over an empty axis gives empty results."""
+    program = mapped(t.call, t.form_as(Mapped).axes)
+    wanted = [(0, *leaf.shape) for leaf in t.call.result_leaves]
+
+    def claim(arrays: Arrays) -> None:
+        lowered = jax.jit(program).lower([x[:0] for x in arrays])
+        expect([x.shape for x in lowered.out_info], wanted, "shapes for no examples")
+
+    t.holds_once(claim)
 
 
 def _nestings(op: ResolvedOp) -> Sequence[Variant]:

@@ -17,6 +17,7 @@ from hilaws.oracles.precision import Precision, beyond_range, own_rounding, with
 # A result whose terms come this near to the end of the range may overflow on the way.
 HEADROOM = 16
 TYPICAL_EXAMPLES = 9
+LOUDEST = 10  # one error of a backward pass that rounds, relative to its declared noise
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Rule:
     compare: Callable[[Stack, Stack], Pytree] | None = None
     # For derivatives: the program under test, to measure its own rounding noise.
     rerun: Callable[[Samples], list[Stack]] | None = None
+    noise: float = 0.0  # of a backward pass that rounds
 
 
 class WrongShapes(Mismatch):
@@ -167,6 +169,7 @@ class _Output:
             + sum(own_rounding(dtype, want) for dtype in dtypes)
             + (0 if self.expected.elementwise else precision.underflow)
             + self.rule.atol
+            + (LOUDEST * self.rule.noise * self._largest[rows] if self.rule.noise else 0)
         )
 
     def _wrong(self, rows: Stack, allowed: Stack) -> Stack:
@@ -271,7 +274,7 @@ class _Output:
 
     def check_trend(self) -> None:
         noisy = self.precision.is_low and is_inexact(self.result)
-        if self.rule.compare or not (noisy or self.expected.unbounded):
+        if self.rule.compare or not (noisy or self.expected.unbounded or self.rule.noise):
             return
         rows = self.rows[self.samples.ordinary[self.rows]]
 
@@ -285,6 +288,10 @@ class _Output:
             return
         if self.expected.unbounded:
             trends.require_following(fit)
+            return
+        if self.rule.noise:
+            usual = self.slack + max(self.rtol, self.precision.rounding) * self._largest
+            trends.require_only_noise(fit, self.rule.noise, table(usual[rows]) + self.rule.atol)
             return
 
         def drift(step: float) -> Stack:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hilaws.arrays import Stack, along, per_example
+from hilaws.arrays import Stack, along, floats, per_example, widen
 from hilaws.execute.graphs import Graph
 from hilaws.generate.values import Inputs, Nudge, Samples
 from hilaws.oracles.comparing import Expected, Oracle
@@ -18,6 +18,8 @@ Through = Callable[[list[Stack], Inputs], list[Stack]]  # from a graph's scored 
 Line = Callable[[float], list[Stack]]  # those results, at a step along the tangents
 # Ordinary inputs are near 1, so terms that cancel are seldom larger than this.
 _CANCELLED = 100
+# Up to this size, cancelling inputs costs float32 less than this share of a derivative.
+_FAR, _ROUGHLY = 1e4, 0.02
 
 
 @dataclass(frozen=True)
@@ -97,3 +99,27 @@ class Differenced(ABC):
             return Expected([want for want, _ in found], slack)
 
         return oracle
+
+
+def roughly(oracle: Oracle, finite: Callable[[Samples], Stack], rounded: bool) -> Oracle:
+    """For inputs far from 1, where a right derivative may lose many digits, but stays finite.
+
+    `finite` says for which examples the op's own results are. Of the others nothing is asked.
+    A gradient that is `rounded` loses its small terms beside large ones, so it need only be finite.
+    """
+
+    def rough(samples: Samples, nudge: Nudge | None = None) -> Expected:
+        found = oracle(samples, nudge)
+        if nudge:
+            return found
+        sizes = [finite_size(widen(x)) for x in floats(samples.inputs["arrays"])]
+        far = np.max([per_example(np.max, x, initial=0).ravel() for x in sizes], axis=0) > _FAR
+        far |= rounded & ~samples.ordinary
+        share = np.where(finite(samples), np.where(samples.ordinary, 0, _ROUGHLY), np.nan)
+        slack = [
+            own + along(share, x) * magnitude(x, samples) + along(np.where(far, np.inf, 0), x)
+            for x, own in zip(found.leaves, found.slack)
+        ]
+        return Expected(found.leaves, slack)
+
+    return rough

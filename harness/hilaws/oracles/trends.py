@@ -132,3 +132,36 @@ def require_following(fit: Regression) -> None:
         raise fit.failure(problem + advice)
     if bias := fit.bias(max(LEAST_SHRINKAGE, 2 * fit.noise) * abs(fit.want)):
         raise fit.failure(bias + advice)
+
+
+def require_only_noise(fit: Regression, noise: float, usual: Stack) -> None:
+    """Fail unless the errors beyond the `usual` ones are as small as declared, and lean no way."""
+    if bias := fit.bias(usual + 2 * noise**2 * abs(fit.want)):
+        raise fit.failure(bias)
+    excess = np.maximum(abs(fit.got - fit.want) - usual, 0)
+    share, error = _ratio(fit.scaled(excess) ** 2, abs(fit.scaled(fit.want)) ** 2)
+    if share.real > (1.5 * noise) ** 2 + 2 * error:
+        raise fit.failure(f"have errors of {np.sqrt(share.real):.2%}, beyond grad_noise={noise:g}")
+
+
+def require_unbiased(errors: Stack, signs: Stack, level: Stack, usual: Stack) -> None:
+    """Fail unless rounding errors, a row for each key, have a mean of zero.
+
+    That is asked of each element, and of all together, both as they are and away from zero.
+    A value very near a `level` may not be rounded the other way by any of the keys.
+    """
+    keys, units = len(errors), np.where(level > 0, level, np.inf)
+    pooled = [(errors * way / units).mean(1, keepdims=True) for way in (1, signs)]
+    unseen = 3 * STANDARD_ERRORS / keys
+    trials = [
+        ("one element", errors, unseen * level + usual, units),
+        ("all elements", pooled[0], unseen + (usual / units).mean(), 1),
+        ("all magnitudes", pooled[1], unseen + (usual / units).mean(), 1),
+    ]
+    for what, found, floor, unit in trials:
+        beyond = abs(found.mean(0)) > floor + STANDARD_ERRORS * found.std(0) / np.sqrt(keys)
+        if beyond.any():
+            worst = np.where(beyond, abs(found.mean(0)) / unit, 0).max()
+            raise Biased(
+                f"over {keys} keys, the mean error of {what} is {worst:.0%} of the largest error"
+            )

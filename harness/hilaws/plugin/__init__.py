@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -169,4 +170,6 @@ class Summary:
         if self.results:
             report = self.options.report(self.results.values())
             terminalreporter.section(f"hilaws, profile {report.profile}, seed {report.seed}")
+            if "deselected" in terminalreporter.stats or not self.whole:
+                report = replace(report, laws=("some",))  # so it says nothing of what is unreached
             terminalreporter.line(str(report))

@@ -106,7 +106,10 @@ class ProgramTrial(BaseTrial):
         each = [self.graph.subject.tolerance_of(call.op.declared) for call in self.graph.calls]
         declared = [x for t in each for x in (t.rtol, t.grad_rtol) if x is not None]
         loosest = max([Precision.of(["float32"]).grad_rtol, *declared])
-        self.tolerance = Tolerance(atol=max(t.atol for t in each), grad_rtol=loosest)
+        noise = sum(t.grad_noise for t in each) if order_of(self.spec) else 0.0
+        self.tolerance = Tolerance(
+            atol=max(t.atol for t in each), grad_rtol=loosest, grad_noise=noise
+        )
 
     @cached_property
     def shardings(self) -> Shardings:

@@ -1,9 +1,9 @@
-"""The checks of the `programs` family: one claim, on four sets of programs."""
+"""The checks of the `programs` family: one claim, on five sets of programs."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
@@ -23,6 +23,7 @@ from hilaws.programs.specs import (
     Role,
     Spec,
     call_at,
+    chained,
     graph_at,
     node_fits,
     ops_of,
@@ -31,17 +32,22 @@ from hilaws.programs.specs import (
 from hilaws.programs.transformations import TRANSFORMATIONS
 
 EXAMPLES = 8
+_CHAINED: list[tuple[str, tuple[tuple[str, Role], ...]]] = [
+    ("value", ()),
+    ("grad", (("grad", "inside"),)),
+]
 _CLAIMS = {
     "each_transformation": "Each transformation is right, eager and jitted, however hi values "
     "meet it.",
     "each_pair": "Each ordered pair of transformations is right.",
+    "each_chain": "An op, and its gradient, are right on the hi values that other ops return.",
     "each_checking_mode": "Programs run under `jax_enable_checks`, `jax_check_tracer_leaks` and "
     "`jax_debug_nans`.",
     "generated": "Random graphs of ops, under up to four transformations, are right "
     "(`hilaws fuzz`).",
 }
 _HOOK = "the hooks that these transformations call"
-ALONE, PAIRS, MODES, GENERATED = LAWS = [
+ALONE, PAIRS, CHAINS, MODES, GENERATED = LAWS = [
     Law("programs", title, claim, equals_the_model, hook=_HOOK, over="programs")
     for title, claim in _CLAIMS.items()
 ]
@@ -57,20 +63,28 @@ class ProgramCheck(Check):
     eager: bool = False
     checking: Checking = ""
     every_op: bool = False
+    last: str = ""  # the op that others feed, in a chain
 
     @cached_property
     def _specs(self) -> dict[Spec, str | None]:
         """A program for each op, those with the most operands first, and why it can't run."""
         ops = ops_of(self.subject)
         nodes = sorted(single_nodes(self.subject), key=lambda n: len(ops[n.op].operands))[::-1]
-        specs = [Spec(self.stack, (node,), self.checking) for node in nodes]
+        graphs: list[tuple[Node, ...]] = [(node,) for node in nodes]
+        if self.last:
+            firsts = [name for name, op in ops.items() if op.fn != self.subject.make]
+            chains = (tried(partial(chained, self.subject, name, self.last)) for name in firsts)
+            graphs = list(filter(None, chains))
+        specs = [Spec(self.stack, graph, self.checking) for graph in graphs]
         return {spec: lacks(self.subject, spec) for spec in specs}
 
     @property
     def undeclared(self) -> str | None:
         view, reasons = next(iter(ops_of(self.subject).values())), list(self._specs.values())
         unclaimed = resolve(self.subject, view, 1).lacks("programs")
-        reasons = reasons or ["no op takes a hi value"]
+        reasons = reasons or [
+            "only make returns what this op takes" if self.last else "no op takes a hi value"
+        ]
         return unclaimed or (reasons[-1] if all(reasons) else None)
 
     def cases(self, profile: Profile, seed: int) -> list[Case]:
@@ -79,11 +93,18 @@ class ProgramCheck(Check):
 
         specs = sorted((spec for spec, why in self._specs.items() if not why), key=is_trivial)
         chosen = specs if self.every_op or profile.effort > 0 else specs[:1]
+        if self.law is PAIRS and profile.effort > 0:  # in every other pair of roles too
+            stacks = itertools.product(
+                *([(n, r) for r in TRANSFORMATIONS[n].roles] for n, _ in self.stack)
+            )
+            chosen += [replace(specs[0], stack=stack) for stack in stacks if stack != self.stack]
         return [self.case(spec, self.eager, seed) for spec in chosen]
 
     def case(self, spec: Spec, eager: bool, seed: int) -> Case:
         own = planning.seed_for(seed, self.id, "")
-        return spec.put_in(Case(self.id, {}, eager=eager, seed=own, examples=EXAMPLES))
+        return spec.put_in(
+            Case(self.id, {}, eager=eager, seed=own, examples=EXAMPLES * (8 if self.last else 1))
+        )
 
     def trial(self, case: Case) -> ProgramTrial:
         return ProgramTrial(self.law, case, graph_at(self.subject, Spec.of(case).nodes))
@@ -141,7 +162,7 @@ def _capped(sizes: tuple[tuple[str, int], ...], cap: int) -> tuple[tuple[str, in
 
 
 def sweep(subject: Subject) -> Iterator[ProgramCheck]:
-    """The same checks for every subject and release: they depend on no seed."""
+    """These depend on no seed. All but the chains have the same ids for every subject."""
     for name, t in TRANSFORMATIONS.items():
         for role, eager in itertools.product(t.roles, (False, True)):
             if eager or not t.outermost:
@@ -152,6 +173,9 @@ def sweep(subject: Subject) -> Iterator[ProgramCheck]:
     for stack in itertools.product(usual, usual):
         if is_possible(Spec(stack, ()), eager=False):
             yield ProgramCheck(subject, PAIRS, f"{stack[0][0]}.{stack[1][0]}", stack)
+    for name, op in list(ops_of(subject).items())[1:]:
+        for label, steps in _CHAINED if resolve(subject, op, 1).takes_hi else ():
+            yield ProgramCheck(subject, CHAINS, f"{name}-{label}", steps, every_op=True, last=name)
     modes: tuple[Checking, ...] = ("checks", "leaks", "nans")
     for mode, name in itertools.product(modes, ("jit", "grad", "vmap", "scan")):
         yield ProgramCheck(subject, MODES, f"{mode}-{name}", ((name, "through"),), True, mode)

@@ -10,16 +10,15 @@ import jax
 import msgspec
 
 from hilaws._jax import Type
-from hilaws.declare import shapes
-from hilaws.declare.operands import Dense, Hi, Static
-from hilaws.declare.resolving import at_each_rank, resolve
+from hilaws.declare.operands import Dense, Hi, Key, Static
+from hilaws.declare.resolving import at_each_rank, resolve, resolve_at
 from hilaws.declare.subject import Op, Subject
 from hilaws.execute.calls import Call, call_of
 from hilaws.execute.graphs import Graph, Wire, graph_of
 from hilaws.execute.hivalues import lo_types
 from hilaws.generate import planning
 from hilaws.generate.cases import MAX_SIZE, Case
-from hilaws.generate.draws import Draw
+from hilaws.generate.draws import FIXED, Draw
 
 # How the hi values meet a transformation: they go in and come out, only go in, are closed
 # over, or are made inside it.
@@ -75,15 +74,16 @@ class Spec:
         return f"{text} with {FLAGS[self.checking]}" if self.checking else text
 
 
-SWEEP_SIZES = Draw(distinct=(3, 2, 4, 5, 6, 7), side=2, large=9, edges=())
-
-
 @lru_cache(maxsize=64)
 def ops_of(subject: Subject) -> dict[str, Op]:
     """The subject's ops by name, the simplest first: its view, whether it lists that or not."""
     if not (subject.make and subject.view):
         return {op.name: op for op in subject.ops}
-    made = [x.shape for x in subject.maker(Hi()).operands if isinstance(x, Dense)]
+    made = [
+        x.shape
+        for x in subject.maker(Hi()).operands
+        if isinstance(x, Dense) and not isinstance(x, Key)
+    ]
     name = getattr(subject.view, "__name__", "")
     name = name if name.isidentifier() and all(op.name != name for op in subject.ops) else "view-"
     view = subject.op_of(subject.view) or Op(subject.view, Hi(*made), model=lambda x: x, name=name)
@@ -106,12 +106,12 @@ def node_for(
 def single_nodes(subject: Subject, shape: str = "distinct") -> list[Node]:
     """A node for each op that takes a hi value, the view first."""
     ops = [op for op in ops_of(subject).values() if resolve(subject, op, 1).takes_hi]
-    nodes = (node_for(subject, op, SWEEP_SIZES, shape, 1, lambda n: 0) for op in ops)
+    nodes = (node_for(subject, op, FIXED, shape, 1, lambda n: 0) for op in ops)
     return list(filter(None, nodes))
 
 
 def call_at(subject: Subject, node: Node) -> Call:
-    op = resolve(subject, ops_of(subject)[node.op], shapes.rank_of(dict(node.sizes)))
+    op = resolve_at(subject, ops_of(subject)[node.op], dict(node.sizes))
     return call_of(op, node.sizes, node.choices)
 
 
@@ -130,6 +130,28 @@ def possible_wires(subject: Subject, earlier: Sequence[Node], node: Node) -> Ite
         )
 
 
+@lru_cache(maxsize=1024)
+def chained(subject: Subject, first: str, second: str) -> tuple[Node, ...]:
+    """The graph in which `second` takes a hi result of `first` wherever it can, if there is one."""
+    ops = ops_of(subject)
+    for ranks in ((1, 1), (0, 0), (1, 0), (0, 1), (2, 1), (1, 2)):
+        a, b = (
+            node_for(subject, ops[x], FIXED, "square", n, lambda _: 0)
+            for x, n in zip((first, second), ranks)
+        )
+        if a and b:
+            operands, hi = len(call_at(subject, a).op.operands), call_at(subject, b).made
+            wires = [
+                x
+                for x in possible_wires(subject, [a], b)
+                if x.value >= operands and x.operand in hi
+            ]
+            if wires:
+                each = {wire.operand: wire for wire in wires}
+                return replace(a, kept=False), replace(b, wires=tuple(each.values()))
+    return ()
+
+
 def _takes(call: Call, operand: int, ty: Type) -> bool:
     """Whether any value of type `ty` is valid as this operand: it has no bounds of its own."""
     spec = [x for x in call.op.declared.operands if not isinstance(x, Static)][operand]
@@ -144,7 +166,7 @@ def node_fits(subject: Subject, earlier: Sequence[Node], node: Node) -> bool:
     op, sizes = ops_of(subject).get(node.op), dict(node.sizes)
     if op is None or not all(0 < size <= MAX_SIZE for size in sizes.values()):
         return False
-    resolved = resolve(subject, op, shapes.rank_of(sizes))
+    resolved = resolve_at(subject, op, sizes)
     if list(sizes) != resolved.dims or not resolved.takes(sizes, node.choices):
         return False
     return not node.wires or set(node.wires) <= set(possible_wires(subject, earlier, node))

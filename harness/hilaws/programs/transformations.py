@@ -13,7 +13,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import P, lax
+from jax.custom_batching import custom_vmap as with_own_batch_rule
 from jax.custom_derivatives import SymbolicZero
+from jax.experimental.checkify import checkify as with_checks
 
 from hilaws import _jax
 from hilaws.arrays import Arrays, Function, Pytree, Value, floats
@@ -107,6 +109,11 @@ def remat(c: Context, g: Body, x: Operands) -> Scored:
     return jax.checkpoint(g)(x)
 
 
+@transformation(paired=False)
+def checkify(c: Context, g: Body, x: Operands) -> Scored:
+    return with_checks(g)(x)[1]
+
+
 # Batching
 
 
@@ -137,6 +144,20 @@ def vmap_unbatched(c: Context, g: Body, x: Operands) -> Scored:
     out_axes = (0, c.mapping_specs if c.role == "through" else [])
     scores, _ = jax.vmap(lambda _, x: g(x), (0, None), out_axes)(jnp.arange(2), x)
     return scores[1], x[1] if c.role == "through" else []
+
+
+@transformation(needs=("vmap",), paired=False)
+def custom_vmap(c: Context, g: Body, x: Operands) -> Scored:
+    def rule(size: int, batched: Pytree, x: Operands) -> Pytree:
+        dense = [0 if on else None for on in batched[0][0]]
+        specs = [spec if on else None for spec, on in zip(c.mapping_specs, batched[0][1])]
+        out_axes = (0, c.mapping_specs if c.role == "through" else [])
+        result = jax.vmap(g, ((dense, specs or None),), out_axes, axis_size=size)(x)
+        return result, jax.tree.map(lambda _: True, result)
+
+    f = with_own_batch_rule(g)
+    f.def_vmap(rule)
+    return f(x)
 
 
 # Control flow
@@ -276,6 +297,39 @@ def jacfwd(c: Context, g: Body, x: Operands) -> Scored:
 @transformation(("inside", "argument"), needs=("grad",), order=1)
 def jacrev(c: Context, g: Body, x: Operands) -> Scored:
     return backward(c, g, x, lambda h, part: jax.jacrev(h, has_aux=True)(part))
+
+
+@transformation(("inside", "argument"), needs=("jvp", "grad", "remat"), order=1, paired=False)
+def linear_transpose(c: Context, g: Body, x: Operands) -> Scored:
+    _, part, made, along = split(c, g, x)
+    like = jax.jvp(made, [part[0]], [along])[1]
+
+    def gradient(h: Body, part: Operands) -> Pytree:
+        score, state = h(part)
+        back = jax.linear_transpose(lambda tangent: jax.jvp(h, [part], [tangent])[1][0], like)
+        return *back(jnp.ones_like(score)), state
+
+    return backward(c, g, x, gradient)
+
+
+@transformation(("inside", "closure"), paired=False)
+def custom_root(c: Context, g: Body, x: Operands) -> Scored:
+    def solve(f: Function, guess: jax.Array) -> jax.Array:
+        return guess - f(guess)
+
+    root = lax.custom_root(lambda s: s - g(x)[0], blank(x), solve, lambda f, y: y / f(1 + blank(x)))
+    return root, []
+
+
+@transformation(("inside", "closure"), paired=False)
+def custom_linear_solve(c: Context, g: Body, x: Operands) -> Scored:
+    def times(v: jax.Array) -> jax.Array:
+        return v * (2 + jnp.tanh(g(x)[0]))
+
+    def solve(f: Function, b: jax.Array) -> jax.Array:
+        return b / f(jnp.ones_like(b))
+
+    return lax.custom_linear_solve(times, times(g(x)[0]), solve, symmetric=True), []
 
 
 @transformation()

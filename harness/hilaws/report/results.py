@@ -30,6 +30,10 @@ class Result:
     known: tuple[Failure, ...] = ()
     # For comparing releases: whether each case passed, by its key.
     outcomes: dict[str, bool] = field(default_factory=dict)
+    # The user's primitives and hooks: those that this check was the first in its process to
+    # reach, and all those of the modules that it was the first to meet.
+    reached: tuple[str, ...] = ()
+    defined: tuple[str, ...] = ()
 
     @property
     def subject(self) -> str:
@@ -125,6 +129,24 @@ class Report:
         return [f"{kind} ({n}): {why}" for kind in found for why, n in found[kind].items()]
 
     @property
+    def unreached(self) -> list[str]:
+        """What the user's modules define and no check reached, if the run could have."""
+        if self.laws or self.failures or self.shard[1] > 1 or self.profile == "fuzz":
+            return []
+        left = {name for result in self.results for name in result.defined}
+        left -= {name for result in self.results for name in result.reached}
+        hooks: dict[str, list[str]] = {}
+        for name in sorted(left):
+            owner, _, hook = name.rpartition(".")
+            if owner not in left and ":" in owner and hook.islower():
+                hooks.setdefault(owner, []).append(hook)
+        classes = [x for x in sorted(left) if x.rpartition(".")[0] not in left | hooks.keys()]
+        return [
+            *(f"no op binds {name}" for name in classes),
+            *(f"no check enters {', '.join(own)} of {owner}" for owner, own in hooks.items()),
+        ]
+
+    @property
     def totals(self) -> str:
         counts = ", ".join(f"{self.counts[s]} {s}" for s in STATUSES if self.counts[s])
         signatures = sum(result.signatures for result in self.results)
@@ -139,7 +161,9 @@ class Report:
 
     def __str__(self) -> str:
         """The summary: what wasn't checked and why, and the totals."""
-        return "\n".join([*self.reasons, self.totals])
+        return "\n".join(
+            [*self.reasons, *(f"not checked: {x}" for x in self.unreached), self.totals]
+        )
 
     def __repr__(self) -> str:
         return f"<Report: {self.totals}>"

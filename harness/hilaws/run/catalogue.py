@@ -5,12 +5,26 @@ from collections.abc import Iterator
 from hilaws.declare.law import FAMILIES, CheckId, Law
 from hilaws.declare.subject import Subject
 from hilaws.errors import SetupError
-from hilaws.laws import autodiff, control_flow, invariants, lowering, shard_map, sharding, vmap
+from hilaws.laws import (
+    autodiff,
+    calling,
+    control_flow,
+    invariants,
+    lowering,
+    optional_rules,
+    resharding,
+    shard_map,
+    sharding,
+    vmap,
+)
 from hilaws.laws.checks import Check, OpCheck
 from hilaws.programs import checks as programs
 
-_FAMILIES = (lowering, invariants, autodiff, vmap, control_flow, sharding, shard_map, programs)
-GENERIC_LAWS: list[Law] = [law for family in _FAMILIES for law in family.LAWS]
+_MODULES = (
+    *(lowering, calling, invariants, autodiff, optional_rules, vmap, control_flow),
+    *(sharding, resharding, shard_map, programs),
+)
+GENERIC_LAWS: list[Law] = [law for module in _MODULES for law in module.LAWS]
 
 
 def checks(subject: Subject) -> Iterator[Check]:

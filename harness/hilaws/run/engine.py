@@ -30,6 +30,7 @@ from hilaws.laws.checks import Check
 from hilaws.laws.trial import BaseTrial
 from hilaws.report import observations, saving
 from hilaws.report.results import NOTHING_TO_COMPARE, Result, Status
+from hilaws.run import reach
 from hilaws.run.options import Options
 
 # JAX keeps each program that runs eagerly, at about a megabyte each.
@@ -73,6 +74,7 @@ def run(
     outcomes: dict[str, bool] = {}
     excuses: dict[str, None] = {}
     failure, signatures = None, set()
+    reach.watch()
     with prepared(options):
         if excuse := check.undeclared:
             cases = []
@@ -101,6 +103,7 @@ def run(
     reason = "\n".join(excuses) if check.law.over == "ops" and status != "failed" else ""
     if status == "passed" and not examples:
         status, reason = _unjudged(check, reason or excuse, trials)
+    reached, defined = ((), ()) if limit else reach.news()  # a scout's result may be dropped
     return Result(
         check.id,
         status,
@@ -114,6 +117,8 @@ def run(
         failure=failure,
         known=tuple(known.values()),
         outcomes=outcomes if options.record else {},
+        reached=reached,
+        defined=() if check.subject.given else defined,  # one call is no test of a whole module
     )
 
 
