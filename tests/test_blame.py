@@ -146,5 +146,5 @@ def test_failures_are_grouped_on_evidence_alone(control):
     found = report(control(ops=[control().ops[0], *ops]), "matches_the_model*")
     shown = [text.split()[1].rpartition("/")[2] for text in explaining.causes(found)]
     assert sorted(shown) == ["added", "again", "doubled", "first", "negated"]
-    assert len(explaining.causes(found, verbose=True)) == 12
+    assert len(explaining.causes(found, verbose=True)) == 18
     assert "FAILED" in str(hilaws.Broken(found))

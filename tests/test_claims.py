@@ -219,7 +219,7 @@ def test_operands_are_jax_arrays():
         return y.at[0].add(x[0])
 
     subject = boxed(bump, lambda x, y: y + x[0] * (np.arange(len(y)) == 0), Dense("n"))
-    assert statuses(subject, "lowering.*/op") == {"passed"}
+    assert statuses(subject, "lowering.*/op") - {"undeclared"} == {"passed"}
 
 
 def test_an_op_s_static_does_not_reach_the_model_of_make():

@@ -64,7 +64,7 @@ def test_ops_on_arrays_need_no_make_view_model_or_spec():
     laws = "autodiff.grad_matches_finite_differences", "vmap.equals_the_loop"
     laws += "control_flow.scan_stacks_and_slices", "sharding.values_equal_unsharded"
     assert passed(report) >= {(law, "gated") for law in [*laws, "shard_map.devices_equal_the_loop"]}
-    assert "undeclared (2): plain: the declaration has no model=" in report.reasons
+    assert "plain: the declaration has no model=" in str(report)
 
 
 def test_a_split_op_on_arrays_needs_no_spec_for_shard_map():

@@ -73,5 +73,5 @@ def test_each_further_capability_is_checked_and_green(tmp_path):
     chosen = [word for law in laws for word in ("--law", law)]
     options = "--profile", "quick", "--accept", "-n", "0"
     done = commands.hilaws(tmp_path, "check", "more.py:QARRAY", *chosen, *options)
-    assert re.search(r": \d\d passed;", done.stdout), done.stdout + done.stderr
+    assert re.search(r": \d\d passed, 1 undeclared;", done.stdout), done.stdout + done.stderr
     assert list((tmp_path / "goldens" / "quantize_rows").glob("*.txt"))

@@ -109,7 +109,10 @@ def test_plans_depend_on_neither_the_directory_nor_what_is_imported(tmp_path):
     (tmp_path / "constants.py").write_text("SIZES = [3, 5, 101, 2.5, 1e-30]")
 
     def digest(folder, extra, hash_seed):
-        env = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONHASHSEED": hash_seed}
+        env = os.environ | {
+            "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
+            "PYTHONHASHSEED": hash_seed,
+        }
         command = [sys.executable, "-c", DIGEST.format(extra=extra)]
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True).stdout
 

@@ -142,7 +142,8 @@ def bindings(f: Callable[[], object], hook: str) -> list[tuple[Any, list[Any]]]:
     Jitted functions are inlined. What is bound inside any other transformation is out of reach.
     """
     call: Any = hijax.call_hi_primitive_p
-    found, bind, before = [], call.bind, vars(call).get("bind")
+    found: list[tuple[Any, list[Any]]] = []
+    bind = call.bind
 
     def watched(*operands: object, _prim: object) -> object:
         if has_own(_prim, hook) and core.trace_ctx.trace is trace:
@@ -154,8 +155,14 @@ def bindings(f: Callable[[], object], hook: str) -> list[tuple[Any, list[Any]]]:
         with jax.disable_jit():
             f()
     finally:
-        call.bind = before or bind
+        call.bind = bind
     return found
+
+
+def constant_ref(x: jax.Array) -> Any:
+    """A ref that autodiff leaves alone. Where JAX can't be told so, that goes without saying."""
+    asks = "grad" in inspect.signature(jax.new_ref).parameters
+    return jax.new_ref(x, grad=False) if asks else jax.new_ref(x)
 
 
 def option(name: str) -> Callable[[object], AbstractContextManager[object]] | None:

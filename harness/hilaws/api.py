@@ -107,10 +107,10 @@ def _options(
     )
 
 
+@reach.apart()
 def _run(sources: Sources, options: Options) -> Report:
     require_devices()
     forget_programs()
-    reach.forget()
     results = []
     for task in tasks(sources, options):
         if result := task.run():
@@ -132,6 +132,7 @@ def replay(
     saved = cases.load(Path(case))
     options = Options(failures=None if failures is None else str(failures))
 
+    @reach.apart()
     def on(*subjects: Subject) -> Report:
         require_devices()
         forget_programs()

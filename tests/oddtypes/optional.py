@@ -23,13 +23,14 @@ class Wave(Primitive):
     def push(self, x, tangent):
         return jnp.cos(x + self.shift) * tangent
 
-    def pull(self, x, cotangent):
-        return (self.push(x, cotangent),)
+    vjp_bwd_retval = HiPrim.vjp_bwd_retval  # older releases refuse a class that has both
 
     def vjp_bwd(self, x, cotangent, accumulator):
         accumulator.accum(self.push(x, instantiate_zeros(cotangent)))
 
     def remat(self, _, x):
+        if jax.__version_info__ < (0, 12):  # which had no residuals
+            return self(x), self
         return self(x), (), lambda _, x: self(x)
 
 

@@ -30,7 +30,7 @@ from hilaws.execute.hivalues import defines
 from hilaws.execute.parts import from_parts, handle_types, lowered
 from hilaws.generate import neighbours
 from hilaws.oracles.precision import Precision
-from hilaws.run import engine
+from hilaws.run import engine, reach
 from hilaws.run.options import Options
 
 NEIGHBOURS = 15
@@ -57,7 +57,7 @@ def from_example(
         if not callable(hook) and (hook is not None or hook is fn):
             raise SetupError(f"{option} must be a function, but got {hook!r}")
     name = name or name_of(fn)
-    with engine.prepared(Options()):
+    with engine.prepared(Options()), reach.apart():
         arguments = Arguments.of(args, kwargs)
         operands = [_operand(value, view) for value in arguments.operands]
         kinds = list(map(kind_of, arguments.operands))

@@ -1,7 +1,7 @@
 """Whether a case asks anything of its op that the op has taken on.
 
 Sharding is tried on ops that never claimed it. Such an op may refuse a layout, and its hi types
-may know nothing of meshes. Neither is a fault.
+may know nothing of meshes. Neither is a fault. Nor is a model that stops short of long axes.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from hilaws.errors import Inapplicable, tried
 from hilaws.execute.hivalues import defines, is_hi_type
 from hilaws.execute.layouts import explicit_collectives
 from hilaws.execute.mapping import per_device
+from hilaws.generate.planning import LONG
 from hilaws.laws.trial import Trial
 from hilaws.laws.vmap import Mapped
 
@@ -30,6 +31,15 @@ def require_applicable(t: Trial) -> None:
         raise Inapplicable("the op returns no floats, so it has no derivative")
     if t.law.over != "ops" or t.law.own:
         return
+    long = "long" in t.law.shapes and any(n > LONG // 4 for x in t.call.shapes for n in x)
+    if (
+        long
+        and not t.batch
+        and not t.op.lacks("model")
+        and not t.op.subject.given
+        and not t.model.takes(t.samples())
+    ):
+        raise Inapplicable("the model takes no long axis")
     if t.op.on_arrays and not t.op.subject.given:
         reason = t.op.lacks(t.law.family, *t.law.needs, trying=False)
         if reason and any(map(is_hi_type, jax.tree.leaves(t.call.types[1]))):

@@ -114,7 +114,7 @@ def _transposable(primitive: Pytree, operands: list[Value]) -> list[tuple[int, .
 
     vectors = [i for i, x in enumerate(operands) if _is_a_vector(jax.typeof(x))]
     sets = dict.fromkeys([*((i,) for i in vectors), tuple(vectors)])
-    return [chosen for chosen in sets if chosen and tried(partial(works, chosen))]
+    return [chosen for chosen in sets if chosen and bool(tried(partial(works, chosen)))]
 
 
 @autodiff(hook="transpose")
@@ -158,6 +158,7 @@ def gradients_add_to_a_ref(t: Trial) -> None:
             return floats(as_arrays(results))
 
         held = [pattern(operands[i]) for i in moving]
+        back: Pytree
         results, back = jax.vjp(f, *(operands[i] for i in moving))
         if not into_refs:
             return list(map(jnp.add, held, back(list(map(pattern, results)))))
@@ -193,7 +194,8 @@ def remat_rules_keep_gradients(t: Trial) -> None:
             f = jax.checkpoint(curved, policy=getattr(jax.checkpoint_policies, policy))
             return pullback(f, t.wrt)(arrays, cotangents)
 
-    if t.call.has_rule("remat"):
+    # The control shows what JAX can't do under this option, whatever the rule.
+    if t.call.has_rule("remat") or t.op.subject.name == "control":
         if _jax.option("jax_remat3") is None:
             raise Inapplicable("this JAX has no jax_remat3, and so never calls remat")
         t.agree(program, t.like(pullback(curved, t.wrt)))
@@ -213,7 +215,7 @@ def effects_happen_once(t: Trial) -> None:
     within = t.form_as(Within).within
 
     def run(operands: list[Pytree], within: str) -> Arrays:
-        args = [jax.new_ref(x) if i in t.op.refs else x for i, x in enumerate(operands)]
+        args = [_jax.constant_ref(x) if i in t.op.refs else x for i, x in enumerate(operands)]
 
         def viewed() -> Arrays:
             return floats(jax.tree.leaves(t.call.view(t.call.raw(*args))))

@@ -149,7 +149,7 @@ def _names(op: ResolvedOp) -> Sequence[Variant]:
 def takes_a_named_axis(t: Trial) -> None:
     """vmap with an `axis_name`, or an `spmd_axis_name`, equals the loop."""
     form = t.form_as(Named)
-    t.agree(mapped(t.call, form.axes, **{form.option: "examples"}), t.loop(varies(form.axes)))
+    t.agree(mapped(t.call, form.axes, None, **{form.option: "examples"}), t.loop(varies(form.axes)))
 
 
 @law(

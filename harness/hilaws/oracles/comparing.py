@@ -17,6 +17,7 @@ from hilaws.oracles.precision import Precision, beyond_range, own_rounding, with
 # A result whose terms come this near to the end of the range may overflow on the way.
 HEADROOM = 16
 TYPICAL_EXAMPLES = 9
+SHORT_AXIS = 64
 LOUDEST = 10  # one error of a backward pass that rounds, relative to its declared noise
 
 
@@ -202,7 +203,11 @@ class _Output:
 
     def _sensitivity(self, rows: Stack) -> Stack:
         examples, want = self.samples.take(rows), self.want[rows]
-        return conditioning.sensitivity(self._answers, examples, want, self.precision.step)
+        # A sum over a long axis rounds many times, unless it is accumulated in wider floats.
+        longest = max((n for x in examples.inputs["arrays"] for n in x.shape[1:]), default=0)
+        growth = 1 if self.precision.is_low else max(1, longest / SHORT_AXIS)
+        step = growth * self.precision.step
+        return conditioning.sensitivity(self._answers, examples, want, step)
 
     def _jitter(self, rows: Stack) -> Stack:
         """How much a derivative's own answer moves when its inputs move by a few ulps.

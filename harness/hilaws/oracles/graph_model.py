@@ -14,7 +14,7 @@ from hilaws.arrays import Pytree, Stack, is_inexact, per_example, widen
 from hilaws.declare.subject import Op
 from hilaws.generate.values import Inputs, Samples
 from hilaws.oracles.differences import Differenced, Line
-from hilaws.oracles.models import evaluate, made_by
+from hilaws.oracles.models import evaluate, made_by, quietly
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ class GraphModel(Differenced):
 def paired(xs: Sequence[Stack], ys: Sequence[Stack]) -> Stack:
     """For each example, the pairing under which JAX's cotangents are adjoint to its tangents."""
     pairs = [(widen(x), widen(y)) for x, y in zip(xs, ys, strict=True)]
-    products = [np.where(np.isinf(x) & (y == 0), 0, x * y).real for x, y in pairs]
-    return np.sum([per_example(np.sum, product).ravel() for product in products], axis=0)
+    with quietly():
+        products = [np.where(np.isinf(x) & (y == 0), 0, x * y).real for x, y in pairs]
+        return np.sum([per_example(np.sum, product).ravel() for product in products], axis=0)
 
 
 def weighted(results: list[Stack], inputs: Inputs) -> list[Stack]:

@@ -98,17 +98,17 @@ class Model:
 
     def defined(self, samples: Samples) -> list[int]:
         """The examples for which `values` has an opinion on every element."""
-        if not all(x.size for x in samples.inputs["arrays"]) and not self._takes_empty(samples):
+        if not all(x.size for x in samples.inputs["arrays"]) and not self.takes(samples):
             return []
         slack = map(np.asarray, self.values(samples).slack)
         unknown = [per_example(np.any, np.isnan(x)).ravel() for x in slack]
         return np.flatnonzero(~np.any(unknown, axis=0)).tolist()
 
-    def _takes_empty(self, samples: Samples) -> bool:
+    def takes(self, samples: Samples) -> bool:
         """Asks the models alone, as the type is free to refuse what they do: an empty max."""
         arrays = [widen(x[0, ...]) for x in samples.inputs["arrays"]]
         call, spans = self.call, [x.span for x in self.call.op.operands]
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action="ignore" if all(x.size for x in arrays) else "error"):
             made = (call.maker_model(i)(*arrays[spans[i]]) for i in call.made)
             return tried(lambda: [call.model(*self._operands(arrays, list(made)))]) is not None
 

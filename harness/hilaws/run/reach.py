@@ -1,12 +1,13 @@
 """Which of the user's hooks and primitives the checks reach, so that a report can name the rest.
 
-Python tells of the first call of each hook, and then no more. Python 3.11 can't, and there a
+Python tells of each call of a hook, at no cost to other code. Python 3.11 can't, and there a
 report names none.
 """
 
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
@@ -27,20 +28,20 @@ def _name(cls: type) -> str:
 
 
 def _subclasses(cls: type) -> Iterator[type]:
-    for child in type.__subclasses__(cls):
+    children: list[type] = type.__subclasses__(cls)
+    for child in children:
         if child.__module__.partition(".")[0] not in ("jax", "hilaws"):
             yield child
         yield from _subclasses(child)
 
 
-def _on_call(code: CodeType, offset: int) -> object:
+def _on_call(code: CodeType, offset: int) -> None:
     if not _jax.is_configured():  # no law is running
-        return None
+        return
     if code is _CONSTRUCTOR:
         _reached.update(map(_name, type(sys._getframe(1).f_locals["self"]).__mro__))
-        return None
-    _reached.update(_hooks[code])
-    return _monitoring.DISABLE
+    else:
+        _reached.update(_hooks[code])
 
 
 def watch() -> None:
@@ -73,9 +74,15 @@ def news() -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(sorted(reached)), tuple(sorted(x for module in modules for x in _defined[module]))
 
 
-def forget() -> None:
-    """Start another run in this process."""
+@contextmanager
+def apart() -> Iterator[None]:
+    """A run of its own, amid whatever else this process checks."""
+    before = set(_reached), set(_told)
     _reached.clear()
     _told.clear()
-    if _monitoring:
-        _monitoring.restart_events()
+    try:
+        yield
+    finally:
+        for names, kept in zip((_reached, _told), before):
+            names.clear()
+            names.update(kept)
