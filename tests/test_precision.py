@@ -198,3 +198,11 @@ def test_a_direction_that_happens_to_cancel_takes_nothing_from_a_declared_tolera
     for seed in range(3):
         assert statuses(subject(rough_log), GRAD, seed=seed) == PASSED
     assert statuses(subject(with_slope(rough_log, 1 + 2 * allowed)), GRAD) == FAILED
+
+
+def test_a_derivative_that_cancels_at_the_edges_passes(check):
+    def normalized(numpy, x):
+        return x / numpy.sqrt((x * x).sum() + 1e-6)
+
+    subject = boxed(lambda x: normalized(jnp, x), lambda x: normalized(np, x), shape="1")
+    assert check(subject, GRAD, JVP) == PASSED

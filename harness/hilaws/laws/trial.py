@@ -278,9 +278,11 @@ class Trial(BaseTrial):
         count = len(floats(self.call.result_leaves))
         return model.derivative(order, lambda results, inputs: through(results[:count], inputs))
 
-    def _finite(self, samples: Samples) -> Stack:
+    def _modest(self, samples: Samples) -> Stack:
+        """For which examples the op's values leave room for a product of two."""
         seen = floats(jax.tree.leaves(self.observe(samples)))
-        return np.all([per_example(np.all, np.isfinite(widen(x))).ravel() for x in seen], axis=0)
+        modest = [abs(widen(x)) <= Precision.of([x.dtype]).largest ** 0.5 for x in seen]
+        return np.all([per_example(np.all, x).ravel() for x in modest], axis=0)
 
     def in_domain(self) -> list[int]:
         """The examples on which the model has an answer that the dtypes can hold."""
@@ -336,7 +338,7 @@ class Trial(BaseTrial):
         model, oracle = self.graph_model, self._differences(through, order)
         if self.law.values == "scaled":
             oracle = roughly(
-                oracle, self._finite, self.mode == "grad" and self.tolerance.grad_noise > 0
+                oracle, self._modest, self.mode == "grad" and self.tolerance.grad_noise > 0
             )
         try:
             self.agree(program, oracle, measure, balance=balance)

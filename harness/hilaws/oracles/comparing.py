@@ -195,7 +195,13 @@ class _Output:
         # A closer look takes many more runs, and one wrong example settles the matter.
         for rows in filter(len, (suspects[:1], suspects[1:])):
             rows, allowed = self._suspects(rows, self._allowed(rows, self._measured_size(rows)))
-            for allowance in (self._sensitivity, self._jitter, self._overflow, self._leftover):
+            for allowance in (
+                self._sensitivity,
+                self._jitter,
+                self._cancellation,
+                self._overflow,
+                self._leftover,
+            ):
                 if rows.size:
                     rows, allowed = self._suspects(rows, allowed + allowance(rows))
             if rows.size:
@@ -222,6 +228,23 @@ class _Output:
             found = conditioning.spread(self._own_answers, examples, self.got[rows], step)
             jitter[ordinary] = 2 * np.nan_to_num(found)
         return jitter
+
+    def _cancellation(self, rows: Stack) -> Stack:
+        """Where terms near 1 cancel, as in a layer norm of two, a few ulps may not stir the error.
+
+        A larger move does, and it leaves a wrong rule's error as it was. On a tie the error can
+        also jump, so this counts only as far as the rounding of such terms goes.
+        """
+        if not self.rule.rerun or self.precision.is_low:
+            return np.zeros(self.got[rows].shape)
+
+        def errors(samples: Samples, nudge: Nudge) -> Stack:
+            moved = samples.nudged(nudge)
+            return widen(self._own_answers(moved, np.asarray)) - self._answers(moved, np.asarray)
+
+        examples, centre = self.samples.take(rows), self.got[rows] - self.want[rows]
+        found = np.nan_to_num(conditioning.spread(errors, examples, centre, 2.0**-9))
+        return np.minimum(2 * found, 16 * self.precision.rounding)
 
     def _overflow(self, rows: Stack) -> Stack:
         """No opinion where a result overflows and its true terms nearly do.

@@ -101,10 +101,10 @@ class Differenced(ABC):
         return oracle
 
 
-def roughly(oracle: Oracle, finite: Callable[[Samples], Stack], rounded: bool) -> Oracle:
+def roughly(oracle: Oracle, modest: Callable[[Samples], Stack], rounded: bool) -> Oracle:
     """For inputs far from 1, where a right derivative may lose many digits, but stays finite.
 
-    `finite` says for which examples the op's own results are. Of the others nothing is asked.
+    Nothing is asked of an example whose own results aren't `modest`.
     A gradient that is `rounded` loses its small terms beside large ones, so it need only be finite.
     """
 
@@ -115,7 +115,7 @@ def roughly(oracle: Oracle, finite: Callable[[Samples], Stack], rounded: bool) -
         sizes = [finite_size(widen(x)) for x in floats(samples.inputs["arrays"])]
         far = np.max([per_example(np.max, x, initial=0).ravel() for x in sizes], axis=0) > _FAR
         far |= rounded & ~samples.ordinary
-        share = np.where(finite(samples), np.where(samples.ordinary, 0, _ROUGHLY), np.nan)
+        share = np.where(modest(samples), np.where(samples.ordinary, 0, _ROUGHLY), np.nan)
         slack = [
             own + along(share, x) * magnitude(x, samples) + along(np.where(far, np.inf, 0), x)
             for x, own in zip(found.leaves, found.slack)
