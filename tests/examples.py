@@ -12,7 +12,7 @@ import numpy as np
 from hilaws import Static
 from hilaws.declare.resolving import at_each_rank
 from hilaws.execute.calls import Call
-from hilaws.generate import planning, values
+from hilaws.generate import planning, sizing, values
 from hilaws.generate.draws import Draw
 from hilaws.programs.specs import ops_of
 
@@ -37,7 +37,7 @@ def examples(subject, shapes=SHAPES):
             for choices in each:
                 choices = choices or (0,) * len(resolved.statics)
                 dim = resolved.dims[-1] if shape == "thin" else ""
-                sizes = planning.sizes_for(planning.Row(resolved, choices, shape, dim=dim), SIZES)
+                sizes = sizing.sizes_for(sizing.Row(resolved, choices, shape, dim=dim), SIZES)
                 if sizes is not None:
                     yield from _calls(Call(resolved, sizes, choices), shape)
 

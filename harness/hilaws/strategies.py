@@ -21,7 +21,8 @@ from hilaws.declare.subject import Op, Subject
 from hilaws.errors import SetupError
 from hilaws.execute.calls import Call
 from hilaws.generate.draws import Draw, below
-from hilaws.generate.planning import Row, choices_for, sizes_for
+from hilaws.generate.planning import choices_for
+from hilaws.generate.sizing import Row, sizes_for
 from hilaws.generate.values import finish, integers_of
 
 __all__ = ["Operands", "operands", "values"]

@@ -20,6 +20,11 @@ def transpose_sums_the_same_way(right, self, cotangent, accumulator):
     accumulator.accum(jnp.cumsum(instantiate_zeros(cotangent), -1))
 
 
+@fault("RunningSum.transpose", "transpose_is_the_adjoint", raises(AttributeError, "add"))
+def transpose_misnames_its_method(right, self, cotangent, accumulator):
+    accumulator.add(cotangent)
+
+
 @fault("Wave.remat", "remat_rules_keep_gradients", wrong("off by"))
 def the_shift_is_lost_in_recomputing(right, self, trace, x):
     return self(x), (), lambda _, x: jnp.sin(x)

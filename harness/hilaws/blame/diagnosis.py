@@ -14,8 +14,8 @@ from hilaws.blame.outcomes import Outcome
 from hilaws.blame.tracebacks import FEATURE_OF_HOOK, Place, is_own_primitive
 from hilaws.errors import tried
 from hilaws.execute.graphs import Graph
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check
-from hilaws.laws.trial import BaseTrial
 
 
 def diagnosed(check: Check, found: Outcome, verdict: Failure) -> Failure:

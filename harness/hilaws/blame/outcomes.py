@@ -11,8 +11,9 @@ from hilaws.errors import Inapplicable, Mismatch, SetupError
 from hilaws.generate.cases import Case
 from hilaws.laws import claims
 from hilaws.laws.admission import require_applicable
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check
-from hilaws.laws.trial import BaseTrial, Trial
+from hilaws.laws.trial import Trial
 from hilaws.oracles.comparing import WrongExample, WrongShapes
 from hilaws.oracles.trends import Biased
 

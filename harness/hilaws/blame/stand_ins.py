@@ -24,8 +24,8 @@ from hilaws.execute.graphs import Graph
 from hilaws.execute.hivalues import is_hi, is_hi_type
 from hilaws.execute.parts import blank
 from hilaws.generate.cases import Case
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check, OpCheck
-from hilaws.laws.trial import BaseTrial
 from hilaws.programs.checks import ProgramCheck
 from hilaws.programs.specs import Spec, single_nodes
 

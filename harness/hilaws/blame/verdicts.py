@@ -12,8 +12,8 @@ from hilaws.blame.outcomes import Outcome, outcome_of, remembered
 from hilaws.blame.stand_ins import restated, styles_for
 from hilaws.blame.tracebacks import FEATURE_OF_HOOK
 from hilaws.control import Style
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check
-from hilaws.laws.trial import BaseTrial
 from hilaws.programs.building import ProgramTrial
 from hilaws.programs.checks import ProgramCheck
 from hilaws.programs.transformations import TRANSFORMATIONS

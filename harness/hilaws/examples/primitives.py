@@ -40,16 +40,17 @@ def subject_for(noted: Noted, ledger: Path | None) -> Subject:
             raise SetupError(f"its operands can't be made again: {error!r}") from error
         subject = from_example(fn, *operands, name=name, ledger=ledger)
     assert subject.given
-    # An id that stays the same from run to run, for ledgers.
-    digest = hashlib.sha256(f"{class_name(noted.primitive)} {noted.signature}".encode()).hexdigest()
-    subject.ops[
-        0
-    ].name = (
-        f"{re.sub(r'[^A-Za-z0-9]+', '_', noted.signature)[:24].strip('_')}-{digest[:4]}".lstrip("-")
-    )
+    subject.ops[0].name = _label(noted)
     saved = {"name": name, "signature": noted.signature, "primitive": class_name(noted.primitive)}
     given = replace(subject.given, signature=noted.signature[:MAX_SHOWN], alike=True, saved=saved)
     return replace(subject, given=given)
+
+
+def _label(noted: Noted) -> str:
+    """The last part of a check's id. It stays the same from run to run, for ledgers."""
+    digest = hashlib.sha256(f"{class_name(noted.primitive)} {noted.signature}".encode()).hexdigest()
+    start = "_".join(re.findall("[A-Za-z0-9]+", noted.signature))[:24].rstrip("_")
+    return f"{start}-{digest[:4]}"
 
 
 def takes_other_types(noted: Noted) -> bool:
@@ -110,14 +111,11 @@ def _operands(noted: Noted, fn: Function) -> list[Value]:
     def made(positive: bool) -> list[Value]:
         rng = np.random.default_rng(0)
         bound = min([4, *(n for ty in noted.types for x in ty.lo_ty() for n in x.shape if n)])
-        return [
-            _value(
-                ty,
-                parts
-                or [_made_up(x, positive or len(ty.lo_ty()) > 1, bound, rng) for x in ty.lo_ty()],
-            )
-            for ty, parts in zip(noted.types, noted.parts)
-        ]
+
+        def parts_for(ty: Any) -> list[Stack]:  # one of several parts is often a scale
+            return [_made_up(x, positive or len(ty.lo_ty()) > 1, bound, rng) for x in ty.lo_ty()]
+
+        return [_value(ty, parts or parts_for(ty)) for ty, parts in zip(noted.types, noted.parts)]
 
     def is_finite(operands: list[Value]) -> bool:
         results = [y for x in jax.tree.leaves(fn(*operands)) for y in jax.typeof(x).lower_val(x)]
@@ -130,12 +128,11 @@ def _operands(noted: Noted, fn: Function) -> list[Value]:
 def _value(ty: Any, parts: list[Stack]) -> Value:
     def array(x: Stack, part: _jax.ShapedArray) -> Value:
         if jnp.issubdtype(part.dtype, jax.dtypes.prng_key):
-            return jax.random.wrap_key_data(
-                jnp.asarray(x), impl=jax.random.key_impl(jnp.zeros((), part.dtype))
-            )
-        return (
-            x if x.dtype == jax.dtypes.float0 else restored(jnp.asarray(x), "weak" * part.weak_type)
-        )
+            generator = jax.random.key_impl(jnp.zeros((), part.dtype))
+            return jax.random.wrap_key_data(jnp.asarray(x), impl=generator)
+        if x.dtype == jax.dtypes.float0:
+            return x
+        return restored(jnp.asarray(x), "weak" if part.weak_type else "")
 
     return ty.raise_val(*map(array, parts, ty.lo_ty()))
 

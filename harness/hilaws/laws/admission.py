@@ -18,11 +18,12 @@ from hilaws.errors import Inapplicable, tried
 from hilaws.execute.hivalues import defines, is_hi_type
 from hilaws.execute.layouts import explicit_collectives
 from hilaws.execute.mapping import per_device
-from hilaws.generate.planning import LONG
+from hilaws.generate.sizing import LONG
 from hilaws.laws.trial import Trial
 from hilaws.laws.vmap import Mapped
 
 REFUSES = "the op refuses this sharding"
+MAX_LONG_VIEW = 2**20  # elements
 
 
 def require_applicable(t: Trial) -> None:
@@ -31,15 +32,8 @@ def require_applicable(t: Trial) -> None:
         raise Inapplicable("the op returns no floats, so it has no derivative")
     if t.law.over != "ops" or t.law.own:
         return
-    long = "long" in t.law.shapes and any(n > LONG // 4 for x in t.call.shapes for n in x)
-    if (
-        long
-        and not t.batch
-        and not t.op.lacks("model")
-        and not t.op.subject.given
-        and not t.model.takes(t.samples())
-    ):
-        raise Inapplicable("the model takes no long axis")
+    if "long" in t.law.shapes and not (t.batch or t.op.subject.given):
+        _require_room(t)
     if t.op.on_arrays and not t.op.subject.given:
         reason = t.op.lacks(t.law.family, *t.law.needs, trying=False)
         if reason and any(map(is_hi_type, jax.tree.leaves(t.call.types[1]))):
@@ -54,6 +48,16 @@ def require_applicable(t: Trial) -> None:
             _require_layout(t)
         elif t.law.family == "shard_map":
             _require_devices_apart(t)
+
+
+def _require_room(t: Trial) -> None:
+    if all(n <= LONG // 4 for shape in t.call.shapes for n in shape):
+        return
+    views = tried(lambda: jax.tree.leaves(t.call.views)) or []
+    if any(view.size > MAX_LONG_VIEW for view in views):
+        raise Inapplicable("a long axis would make its views too large")
+    if not t.op.lacks("model") and not t.model.takes(t.samples()):
+        raise Inapplicable("the model takes no long axis")
 
 
 def _holds_a_sharding(t: Trial, ty: Type) -> bool:

@@ -23,8 +23,9 @@ from hilaws.execute.derivatives import (
     wide,
 )
 from hilaws.execute.hivalues import describe
+from hilaws.laws.base_trial import Measure
 from hilaws.laws.claims import expect
-from hilaws.laws.trial import Measure, Trial
+from hilaws.laws.trial import Trial
 from hilaws.laws.variants import WITH_LONG_AXES, a_few, all_of, both_modes, grads, in_mode_of
 from hilaws.oracles.graph_model import curved, paired, weighted
 from hilaws.oracles.plain_program import oracle_from

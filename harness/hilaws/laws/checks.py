@@ -13,11 +13,12 @@ from hilaws.declare.subject import Op, Subject
 from hilaws.errors import tried
 from hilaws.execute.calls import call_for, call_of
 from hilaws.execute.graphs import alone
-from hilaws.generate import planning
+from hilaws.generate import planning, sizing
 from hilaws.generate.cases import Case, Profile
 from hilaws.generate.draws import FIXED
 from hilaws.generate.shrinking import smaller_sizes
-from hilaws.laws.trial import BaseTrial, Trial
+from hilaws.laws.base_trial import BaseTrial
+from hilaws.laws.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ class OpCheck(Check):
 @lru_cache(maxsize=256)
 def _contracted(op: ResolvedOp) -> list[str]:
     choices = planning.choices_for(op)[0]
-    sizes = planning.sizes_for(planning.Row(op, choices, "distinct"), FIXED) or {}
+    sizes = sizing.sizes_for(sizing.Row(op, choices, "distinct"), FIXED) or {}
     return tried(lambda: call_of(op, tuple(sizes.items()), choices).contracted()) or []
 
 

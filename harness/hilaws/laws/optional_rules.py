@@ -100,49 +100,49 @@ def in_some(
     return f, [_floats_of(operands[i]) for i in chosen]
 
 
-def _transposable(primitive: Pytree, operands: list[Value]) -> list[tuple[int, ...]]:
-    """The sets of operands in which the primitive is linear, and for which it has its rule."""
+def _linear_in(primitive: Pytree, operands: list[Value]) -> list[tuple[int, ...]]:
+    """The sets of operands to transpose for. A rule may leave some out, but not all."""
 
-    def works(chosen: tuple[int, ...]) -> bool:
+    def is_linear(chosen: tuple[int, ...]) -> bool:
         f, x = in_some(primitive, operands, chosen)
         other = jax.tree.map(pattern, x)
         a, b, both = f(x), f(other), f(jax.tree.map(lambda x, y: -2 * x + y, x, other))
-        jax.eval_shape(jax.linear_transpose(f, x), a)
-        size = max(abs(widen(y)).max(initial=0) for y in jax.tree.map(np.asarray, [*a, *b]))
+        size = max(abs(widen(np.asarray(y))).max(initial=0) for y in [*a, *b])
         apart = [abs(widen(y - 2 * x - z)).max(initial=0) for x, y, z in zip(a, b, both)]
         return bool(size > 0 and max(apart) <= 16 * max(jnp.finfo(y.dtype).eps for y in a) * size)
 
+    def transposes(chosen: tuple[int, ...]) -> bool:
+        f, x = in_some(primitive, operands, chosen)
+        jax.eval_shape(jax.linear_transpose(f, x), f(x))
+        return True
+
     vectors = [i for i, x in enumerate(operands) if _is_a_vector(jax.typeof(x))]
     sets = dict.fromkeys([*((i,) for i in vectors), tuple(vectors)])
-    return [chosen for chosen in sets if chosen and bool(tried(partial(works, chosen)))]
+    linear = [chosen for chosen in sets if chosen and bool(tried(partial(is_linear, chosen)))]
+    return [chosen for chosen in linear if bool(tried(partial(transposes, chosen)))] or linear[:1]
 
 
 @autodiff(hook="transpose")
 def transpose_is_the_adjoint(t: Trial) -> None:
     """For a linear primitive f with a rule for it, <linear_transpose(f)(c), x> = <c, f(x)>."""
-    if not t.call.has_rule("transpose"):
-        return
-    example = jax.device_put(t.sibling(t.case.sizes, t.case.choices).samples().example(0)["arrays"])
-    linear = [
-        _transposable(*x) for x in _jax.bindings(lambda: t.call.applied(example), "transpose")
-    ]
 
-    def pairings(transposed: bool) -> Function:
-        def program(arrays: Arrays) -> Pytree:
-            found = []
-            for binding, sets in zip(
-                _jax.bindings(lambda: t.call.applied(arrays), "transpose"), linear
-            ):
-                for f, x in (in_some(*binding, chosen) for chosen in sets):
-                    c = list(map(pattern, f(x)))
-                    pair = (jax.linear_transpose(f, x)(c), x) if transposed else (c, f(x))
-                    found.append(inner(*map(jax.tree.leaves, pair)))
-            return found
+    def bindings(arrays: Arrays) -> list[tuple[Pytree, list[Value]]]:
+        return _jax.bindings(lambda: t.call.applied(arrays), "transpose")
 
-        return program
+    def pairings(transposed: bool, arrays: Arrays) -> Pytree:
+        found = []
+        for binding, sets in zip(bindings(arrays), linear):
+            for f, x in (in_some(*binding, chosen) for chosen in sets):
+                c = list(map(pattern, f(x)))
+                pair = (jax.linear_transpose(f, x)(c), x) if transposed else (c, f(x))
+                found.append(inner(*map(jax.tree.leaves, pair)))
+        return found
 
-    if any(linear):
-        t.agree(pairings(transposed=True), t.like(pairings(transposed=False)))
+    if t.call.has_rule("transpose"):
+        drawn = t.sibling(t.case.sizes, t.case.choices).samples()  # with no shrunk values
+        linear = [_linear_in(*x) for x in bindings(jax.device_put(drawn.example(0)["arrays"]))]
+        if any(linear):
+            t.agree(partial(pairings, True), t.like(partial(pairings, False)))
 
 
 @autodiff(hook="vjp_bwd", needs=["grad"], variants=lambda op: [Variant()] * bool(grads(op)))
@@ -230,7 +230,6 @@ def effects_happen_once(t: Trial) -> None:
         return [args[i][...] for i in t.op.refs]
 
     def eagerly(samples: Pytree) -> Pytree:
-        run = running.eagerly(lambda arrays: t.call.apply(*t.call.operands(arrays))[1], samples, {})
-        return jax.tree.leaves(run)
+        return running.eagerly(lambda arrays: t.call.applied(arrays)[1][1], samples, {})
 
     t.agree(lambda arrays: run(t.call.operands(arrays), within), t.oracle_from(eagerly))

@@ -17,7 +17,7 @@ from hilaws.execute.devices import explicit_mesh
 from hilaws.execute.running import Shardings
 from hilaws.execute.sampling import Sampler
 from hilaws.generate.values import Nudge, Samples
-from hilaws.laws.trial import BaseTrial
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.oracles.comparing import Expected
 from hilaws.oracles.graph_model import GraphModel, curved
 from hilaws.oracles.precision import Precision

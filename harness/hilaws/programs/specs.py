@@ -16,7 +16,7 @@ from hilaws.declare.subject import Op, Subject
 from hilaws.execute.calls import Call, call_of
 from hilaws.execute.graphs import Graph, Wire, graph_of
 from hilaws.execute.hivalues import lo_types
-from hilaws.generate import planning
+from hilaws.generate import sizing
 from hilaws.generate.cases import MAX_SIZE, Case
 from hilaws.generate.draws import FIXED, Draw
 
@@ -96,8 +96,8 @@ def node_for(
     """A call of `op` with valid sizes of the kind `shape`, if there is one."""
     for resolved in sorted(at_each_rank(subject, op), key=lambda x: x.rank != rank):
         choices = tuple(choose(len(static.choices)) for static in resolved.statics)
-        row = planning.Row(resolved, choices, shape)
-        if (sizes := planning.sizes_for(row, draw)) is not None:
+        row = sizing.Row(resolved, choices, shape)
+        if (sizes := sizing.sizes_for(row, draw)) is not None:
             return Node(op.name, tuple(sizes.items()), choices)
     return None
 

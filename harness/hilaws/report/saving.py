@@ -12,7 +12,7 @@ from hilaws.blame.failures import Failure
 from hilaws.errors import SetupError
 from hilaws.generate import values
 from hilaws.generate.cases import Case
-from hilaws.laws.trial import BaseTrial, Reproduction
+from hilaws.laws.base_trial import BaseTrial, Reproduction
 from hilaws.report.reproducers import verifying
 from hilaws.report.reproducers.program import script_for
 from hilaws.report.reproducers.syntax import Unwritable

@@ -26,8 +26,8 @@ from hilaws.execute.graphs import forget_programs
 from hilaws.generate.cases import Case
 from hilaws.generate.shrinking import plainer_values, shrink
 from hilaws.laws import claims
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check
-from hilaws.laws.trial import BaseTrial
 from hilaws.report import observations, saving
 from hilaws.report.results import NOTHING_TO_COMPARE, Result, Status
 from hilaws.run import reach

@@ -10,7 +10,7 @@ import jax
 from hilaws.blame.failures import Failure, Kind
 from hilaws.execute.devices import DEVICES
 from hilaws.execute.running import inputs_of
-from hilaws.laws.trial import BaseTrial, Reproduction
+from hilaws.laws.base_trial import BaseTrial, Reproduction
 from hilaws.oracles.comparing import WrongExample, WrongShapes
 from hilaws.report.reproducers import modules, syntax
 from hilaws.report.reproducers.source import Source

@@ -24,7 +24,7 @@ from hilaws.declare.subject import Op, Subject
 from hilaws.execute.calls import Call
 from hilaws.execute.graphs import Graph
 from hilaws.generate.cases import Case
-from hilaws.laws.trial import BaseTrial
+from hilaws.laws.base_trial import BaseTrial
 from hilaws.report.reproducers import literals, modules, syntax
 from hilaws.report.reproducers.syntax import Unwritable
 
