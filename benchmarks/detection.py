@@ -1,8 +1,8 @@
 """How many seeded faults `check_op` catches with no declaration: `python benchmarks/detection.py`.
 
 Each type's ops are called as tests/examples.py says. Beside `check_op`, the same calls get a hand
-test: jit against eager, `check_grads` in both modes, and one vmap against a loop. A part of that
-test counts only where the right type passes it. Names of faults as arguments select those.
+test: jit against eager, `check_grads` in both modes, and one vmap against a loop. Either
+counts only where the right type passes it. Names of faults as arguments select those.
 """
 
 import contextlib
@@ -30,21 +30,33 @@ from tests.faults import FAULTS, seeded
 from tests.faults.declaring import Fault
 
 
-def by_check_op(subject):
+def alarm(example):
+    """The first check that blames the op, or a note in brackets if the call can't be made."""
+    try:
+        args, statics = example.arguments()
+        with contextlib.redirect_stderr(io.StringIO()):
+            options = {"fail_fast": True, "shrink": False, "failures": None, "raises": False}
+            report = hilaws.check_op(example.fn, *args, **statics, **options)
+    except Exception:
+        return f"({example.name} raises by itself)"
+    laws = [result.id.split("/")[1] for result in report.failures if result.failure.blame == "type"]
+    return f"{laws[0]} on {example.name}" if laws else ""
+
+
+@cache
+def is_quiet_when_right(target, name):
+    return not alarm(next(x for x in examples(right(target)) if x.name == name))
+
+
+def by_check_op(fault):
     """The first check that fails on the op, or else the first call that can't be made at all."""
     refused = ""
-    for example in examples(subject):
-        try:
-            args, statics = example.arguments()
-            with contextlib.redirect_stderr(io.StringIO()):
-                options = {"fail_fast": True, "shrink": False, "failures": None, "raises": False}
-                report = hilaws.check_op(example.fn, *args, **statics, **options)
-        except Exception:
-            refused = refused or f"({example.name} raises by itself)"
-            continue
-        for result in report.failures:
-            if result.failure.blame == "type":
-                return f"{result.id.split('/')[1]} on {example.name}"
+    for example in examples(loaded(fault)):
+        found = alarm(example)
+        if found and is_quiet_when_right(fault.target, example.name):
+            if not found.startswith("("):
+                return found
+            refused = refused or found
     return refused
 
 
@@ -110,15 +122,19 @@ def loaded(fault):
     return seeded(fault, Path(tempfile.mkdtemp(dir=FOLDER)))
 
 
+def right(target):
+    return loaded(Fault("none", "", None, target, {}, None))
+
+
 @cache
 def right_by_hand(target):
-    return passed_by_hand(loaded(Fault("none", "", None, target, {}, None)))
+    return passed_by_hand(right(target))
 
 
 def verdicts(number):
     fault = FAULTS[number]
     by_hand = right_by_hand(fault.target) - passed_by_hand(loaded(fault))
-    return fault.name, by_check_op(loaded(fault)), bool(by_hand)
+    return fault.name, by_check_op(fault), bool(by_hand)
 
 
 def start(folder):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from hilaws import Static
+from hilaws import Key, Ref, Static
 from hilaws.declare.resolving import at_each_rank
 from hilaws.execute.calls import Call
 from hilaws.generate import planning, sizing, values
@@ -56,7 +56,8 @@ def _calls(call, shape):
         return args, {name: chosen[static] for name, static in op.statics.items()}
 
     name = f"{op.name.rstrip('-')}-{shape}-{''.join(map(str, call.choices))}".rstrip("-")
-    yield Example(name, op.fn, arguments)
+    if not any(isinstance(x, Key | Ref) for x in op.operands):  # which a call makes of arrays
+        yield Example(name, op.fn, arguments)
     if op.fn != call.op.subject.view and op.name != "view-":
         whole = (lambda *xs: call.plain(xs)), (lambda: (jax.device_put(arrays), {}))
         yield Example(f"{name}-whole", *whole, on_arrays=True)

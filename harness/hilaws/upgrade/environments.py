@@ -21,8 +21,8 @@ from hilaws.upgrade import credentials, newest, uv
 from hilaws.upgrade.uv_settings import JAX, OVERRIDES, name_of
 
 KEEP_DAYS = 30
-# The comparison itself runs outside the environments.
-NOT_NEEDED = ("jax", "uv", "filelock", "jinja2", "tomli-w")
+# The comparison itself runs outside the environments, and pytest doesn't run in them.
+NOT_NEEDED = ("jax", "uv", "filelock", "jinja2", "tomli-w", "wrapt")
 
 
 def requirement_for(side: str) -> str:
