@@ -71,3 +71,10 @@ def total_is_a_mean_over_devices(right, value):
 @fault("add", "refusals_raise", wrong("the call was not refused"))
 def any_units_add(right, a, b):
     return attach(detach(a) + detach(b), jax.typeof(a).unit)
+
+
+@fault("Linear.transpose", "transpose_is_the_adjoint/attach", wrong("off by"))
+def a_cotangent_is_added_twice(right, self, cotangent, accumulator):
+    right(self, cotangent, accumulator)
+    if not isinstance(cotangent, jax.Array):
+        right(self, cotangent, accumulator)

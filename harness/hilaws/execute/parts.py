@@ -81,10 +81,16 @@ def from_parts(like: Any, handles: Arrays, parts: Arrays) -> Value:
 
 def parts_of(value: Value) -> tuple[Arrays, Arrays]:
     """The handles and the parts."""
+    handles, parts = _taken_apart(value)
+    # Or a use of the parts alone would hand the value's rules a cotangent, and a symbolic one.
+    return handles, jax.lax.stop_gradient(parts)
+
+
+def _taken_apart(value: Value) -> tuple[Arrays, Arrays]:
+    """`parts_of`, in a form that JAX can transpose."""
     ty = jax.typeof(value)
     arrays, count = ToParts(ty)(value), len(handle_types(ty))
-    # Or a use of the parts alone would hand the value's rules a cotangent, and a symbolic one.
-    return list(arrays[:count]), jax.lax.stop_gradient(list(arrays[count:]))
+    return list(arrays[:count]), list(arrays[count:])
 
 
 def _fitted(x: Any, ty: ShapedArray) -> jax.Array:
@@ -112,7 +118,7 @@ def split(tangent: Pytree, types: Sequence[ShapedArray]) -> list[Pytree]:
         return list(map(_jax.Zero, types))
     arrays = [tangent]
     if is_hi(tangent):
-        handles, parts = parts_of(tangent)
+        handles, parts = _taken_apart(tangent)
         arrays = [x + handle for x, handle in zip(floats(parts), handles, strict=True)]
     return [_fitted(x, ty) for x, ty in zip(arrays, types, strict=True)]
 
