@@ -10,7 +10,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 def publish(index, name, version, *, python=">=3", needs=(), day="2020-01-01"):
     folder = index / name
     folder.mkdir(parents=True, exist_ok=True)
-    wheel, info = f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    stem = f"{name.replace('-', '_')}-{version}"
+    wheel, info = f"{stem}-py3-none-any.whl", f"{stem}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     fields += [f"Requires-Python: {python}", *(f"Requires-Dist: {need}" for need in needs)]
     with zipfile.ZipFile(folder / wheel, "w") as archive:

@@ -1,13 +1,16 @@
 """Which of uv's settings decide the release that a side gets, on indexes of made-up wheels."""
 
 import os
+import subprocess
 import sys
 
 import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from hilaws.upgrade import newest, uv
+import hilaws
+from hilaws.errors import SetupError
+from hilaws.upgrade import environments, newest, uv
 
 from .indexes import publish
 
@@ -19,6 +22,7 @@ def index(tmp_path, monkeypatch):
     """JAX 1 and 2, in the index that the user's own uv.toml names."""
     for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("UV_NO_SYSTEM_CONFIG", "1")
     monkeypatch.setenv("UV_NO_CACHE", "1")
@@ -49,6 +53,7 @@ def held_back():
         ("project/pyproject.toml", '[tool.uv]\nexclude-dependencies = ["jaxlib"]'),
         ("project/uv.toml", 'dependency-metadata = [{ name = "jax", requires-dist = [] }]'),
         ("project/uv.toml", '[pip]\nresolution = "lowest"\nemit-index-url = true'),
+        ("project/pyproject.toml", "[tool.uv.pip]\ngenerate-hashes = true"),
         ("uv.toml", 'resolution = "lowest"'),
         ("uv/uv.toml", INDEX + 'override-dependencies = ["jax==1"]'),
     ],
@@ -110,3 +115,70 @@ def test_an_earlier_index_can_hold_latest_back(index, tmp_path):
 def test_offline_uv_cannot_vouch_for_latest(index, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     assert "offline" in held_back()
+
+
+@pytest.mark.parametrize(
+    "text", ["[global]\nindex-url = {}\n", "\ufeff[global]\r\n\r\n[install]\r\nindex_url={}\r\n"]
+)
+def test_pip_s_index_serves_where_uv_has_none(index, tmp_path, text):
+    publish(tmp_path / "pip/index", "jax", "7")
+    (tmp_path / "pip/pip.conf").write_bytes(text.format((tmp_path / "pip/index").as_uri()).encode())
+    assert latest() == ["jax==2", "jaxlib==2"]
+    (tmp_path / "uv/uv.toml").unlink()
+    assert latest() == ["jax==7"]
+
+
+def test_pip_s_extra_indexes_count_as_they_do_for_pip(index, tmp_path):
+    publish(tmp_path / "pip/stale", "jax", "1")
+    extras = f"{(tmp_path / 'pip/stale').as_uri()}\n  {(tmp_path / 'gone').as_uri()}"
+    settings = f"index-url = {index.as_uri()}\nextra-index-url = {extras}\nfind-links = gone"
+    (tmp_path / "pip/pip.conf").write_text(f"[global]\n{settings}")
+    (tmp_path / "uv/uv.toml").unlink()
+    assert (latest(), held_back()) == (["jax==2", "jaxlib==2"], "")
+
+
+def test_a_broken_pip_configuration_is_named_but_not_quoted(index, tmp_path, monkeypatch):
+    (tmp_path / "uv/uv.toml").write_text("offline = true")
+    (tmp_path / "mine.conf").write_text("password = secret")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "mine.conf"))
+    with pytest.raises(SetupError, match=r"mine.conf is no valid configuration of pip's$"):
+        latest()
+
+
+PROJECT = """
+[project]
+name = "mine"
+version = "1"
+dependencies = ["jax[cuda12]==1", "jax-cuda12-plugin==1"]
+optional-dependencies.plots = ["plotter"]
+
+[dependency-groups]
+base = ["solver"]
+test = ["hilaws", { include-group = "base" }]
+"""
+
+
+@pytest.mark.parametrize(
+    ("wanted", "more"),
+    [({}, []), ({"extras": ["Plots"]}, ["plotter==1"]), ({"groups": ["test"]}, ["solver==1"])],
+)
+def test_extras_and_groups_come_on_request_and_plugins_never(index, monkeypatch, wanted, more):
+    for name in ("plotter", "solver", "driver"):
+        publish(index, name, "1")
+    publish(index, "jax-cuda12-plugin", "1", needs=["driver"])
+    (index.parents[1] / "project/pyproject.toml").write_text(PROJECT)
+    monkeypatch.setattr(environments.metadata, "requires", lambda name: [])
+    pins = environments.Builder(sys.executable, **wanted).pins("jax")
+    assert pins == ["jax==2", "jaxlib==2", *more]
+    with pytest.raises(SetupError, match="no dependency group 'tset'"):
+        environments.Builder(sys.executable, groups=["tset"]).pins("jax")
+
+
+def test_an_environment_gets_the_running_hilaws_without_a_symlink(tmp_path):
+    folder = environments.running_hilaws(tmp_path / "it's ü")
+    code = "import hitypes, hilaws.errors as module; print(module.__file__)"
+    variables = os.environ | {"PYTHONPATH": str(folder)}
+    said = subprocess.check_output([sys.executable, "-P", "-c", code], env=variables, text=True)
+    assert said.strip() == hilaws.errors.__file__
+    assert sorted(p.name for p in folder.glob("*.py")) == ["hilaws.py", "hitypes.py"]
+    assert not any(path.is_symlink() for path in folder.iterdir())

@@ -10,29 +10,32 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import jax
-from jax._src import (
-    ad_util,
-    compilation_cache,
-    config,
-    core,
-    hijax,
-    mesh,
-    source_info_util,
-    xla_bridge,
-)
-from jax._src.interpreters import partial_eval
-from jax._src.lax import lax
+from jax.core import AbstractValue
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
+from jax.extend.core import Jaxpr, JaxprEqn
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxlib import utils, xla_client
 
 from hilaws.errors import Mismatch, tried
+from hilaws.private import Private
 
-__all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
+ad_util = Private("jax._src.ad_util")
+compilation_cache = Private("jax._src.compilation_cache")
+config = Private("jax._src.config")
+core = Private("jax._src.core")
+hijax = Private("jax._src.hijax")
+lax = Private("jax._src.lax.lax")
+mesh = Private("jax._src.mesh")
+partial_eval = Private("jax._src.interpreters.partial_eval")
+source_info_util = Private("jax._src.source_info_util")
+xla_bridge = Private("jax._src.xla_bridge")
+utils = Private("jaxlib.utils")
+xla_client = Private("jaxlib.xla_client")
+
+__all__ = ["AbstractValue", "HiPspec", "HiType", "Jaxpr", "ShapedArray", "Zero", "register_hitype"]
 
 # VJPHiPrimitive became HiPrim in 0.11.2, and MappingSpec is private before 0.11.0.
-HiPrim: Any = getattr(hijax, "HiPrim", None) or vars(hijax)["VJPHiPrimitive"]
+HiPrim: Any = hijax.optional("HiPrim") or hijax.optional("VJPHiPrimitive") or hijax.HiPrim
 MappingSpec: Any = hijax.MappingSpec
 
 
@@ -49,14 +52,12 @@ class Type(Protocol):
 
 
 # JAX's own typing rules, for arrays and hi types alike.
-dec_rank: Callable[..., ShapedArray] = vars(core)["mapped_aval"]
-inc_rank: Callable[..., ShapedArray] = vars(core)["unmapped_aval"]
-shard: Callable[..., Any] = core.shard_aval
-unshard: Callable[..., ShapedArray] = vars(core)["unshard_aval"]
-zeros = ad_util.zeros_like_aval
-Jaxpr: TypeAlias = core.Jaxpr
-AbstractValue: TypeAlias = core.AbstractValue
-Equation: TypeAlias = core.JaxprEqn
+dec_rank: Callable[..., ShapedArray] = core.when_called("mapped_aval")
+inc_rank: Callable[..., ShapedArray] = core.when_called("unmapped_aval")
+shard = core.when_called("shard_aval")
+unshard: Callable[..., ShapedArray] = core.when_called("unshard_aval")
+zeros = ad_util.when_called("zeros_like_aval")
+Equation: TypeAlias = JaxprEqn
 
 _SETTINGS = {
     # Blame needs the frame that raised, and JAX hides its own by default.
@@ -117,7 +118,7 @@ def lo_jaxpr(traced: Any) -> Any:
     return traced.lojax.jaxpr
 
 
-def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
     """Every equation of a jaxpr, nested ones included."""
     for equation in jaxpr.eqns:
         yield equation
@@ -125,7 +126,7 @@ def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
             yield from equations(inner)
 
 
-def primitive_of(equation: core.JaxprEqn) -> Any:
+def primitive_of(equation: Equation) -> Any:
     """The hi primitive that an equation applies, if it applies one."""
     return equation.params["_prim"] if equation.primitive is hijax.call_hi_primitive_p else None
 
@@ -141,7 +142,7 @@ def bindings(f: Callable[[], object], hook: str) -> list[tuple[Any, list[Any]]]:
 
     Jitted functions are inlined. What is bound inside any other transformation is out of reach.
     """
-    call: Any = hijax.call_hi_primitive_p
+    call = hijax.call_hi_primitive_p
     found: list[tuple[Any, list[Any]]] = []
     bind = call.bind
 
@@ -170,7 +171,14 @@ def option(name: str) -> Callable[[object], AbstractContextManager[object]] | No
     return config.config_states.get(name)
 
 
-def expansion(equation: core.JaxprEqn) -> str:
+def coming_flags() -> tuple[str, ...]:
+    """The flags that are off, and that JAX marks as its future defaults."""
+    helps = {name: options.get("help", "") for name, (*_, options) in jax.config.meta.items()}
+    marked = (name for name, text in helps.items() if config.UPGRADE_BOOL_HELP in text)
+    return tuple(name for name in marked if jax.config.values[name] is False)
+
+
+def expansion(equation: Equation) -> str:
     """What the hi primitive of an equation expands to, as text, with its constants."""
     primitive, types = primitive_of(equation), [x.aval for x in equation.invars]
 
@@ -191,7 +199,7 @@ def without_addresses(text: str) -> str:
 @contextmanager
 def watching_expansions(watch: Callable[..., None]) -> Iterator[Callable[..., list[object]]]:
     """Call `watch(primitive, declared_type, value)` on each result of an `expand`."""
-    call: Any = hijax.call_hi_primitive_p
+    call = hijax.call_hi_primitive_p
     expand = call.to_lojax
 
     def watched(*operands: object, _prim: Any) -> list[object]:
@@ -219,7 +227,7 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
         watched(*operands, _prim=primitive)
 
     # What a jitted function inside `f` has lowered before would not be expanded again.
-    for name, lower in vars(partial_eval).items():
+    for name, lower in vars(partial_eval.module).items():
         if name.startswith("lower_jaxpr"):
             lower.cache_clear()
     with watching_expansions(watch) as watched:
@@ -234,7 +242,7 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
 
 def watch_primitives(on_construction: Callable[..., None], on_bind: Callable[..., None]) -> None:
     """From now on, tell of each hi primitive that is constructed, and each that is bound."""
-    call: Any = hijax.call_hi_primitive_p
+    call = hijax.call_hi_primitive_p
     bind = call.bind
 
     def construct(cls: type, /, *args: object, **kwargs: object) -> object:
@@ -246,7 +254,8 @@ def watch_primitives(on_construction: Callable[..., None], on_bind: Callable[...
         on_bind(_prim, operands)
         return bind(*operands, _prim=_prim)
 
-    source_info_util.register_exclusion(__file__)  # or JAX's errors would point here
+    if exclude := source_info_util.optional("register_exclusion"):
+        exclude(__file__)  # or JAX's errors would point here
     HiPrim.__new__, call.bind = staticmethod(construct), watched
 
 
@@ -307,7 +316,7 @@ def has_started() -> bool:
 @contextmanager
 def _without_a_mesh() -> Iterator[None]:
     """`jax.set_mesh(None)`, which older releases refuse."""
-    concrete = getattr(mesh, "device_context", None) or vars(config)["device_context"]
+    concrete = mesh.optional("device_context") or config.device_context
     before = concrete.swap_local(mesh.empty_concrete_mesh)
     try:
         with jax.sharding.use_abstract_mesh(mesh.empty_abstract_mesh):
@@ -329,9 +338,10 @@ def configured(cache: Any) -> Iterator[None]:
     with ExitStack() as undo:
         _configurations.append(cache)
         undo.callback(_configurations.pop)
-        for name, value in _SETTINGS.items():
-            undo.callback(jax.config.update, name, getattr(jax.config, name))
-            jax.config.update(name, value)
+        before = jax.config.values
+        for name in _SETTINGS.keys() & before.keys():
+            undo.callback(jax.config.update, name, before[name])
+            jax.config.update(name, _SETTINGS[name])
         for name, value in _PINNED.items():
             state = config.config_states.get(name)
             if state is not None and state.value not in (value, None):
@@ -341,15 +351,13 @@ def configured(cache: Any) -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         # The leak checker's account of what keeps a tracer alive can take forever to write.
-        undo.callback(setattr, core, "_why_alive", core._why_alive)
-        setattr(core, "_why_alive", lambda *args: "")  # noqa: B010
+        undo.enter_context(core.replacing("_why_alive", lambda *args: ""))
         if cache is not None:
-            undo.callback(setattr, compilation_cache, "_cache", compilation_cache._cache)
-            compilation_cache._cache = cache
+            undo.enter_context(compilation_cache.replacing("_cache", cache))
             # Older releases log kilobytes about CPU features for each program that they load.
-            level = int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1"))
-            undo.callback(utils.absl_set_min_log_level, level)
-            utils.absl_set_min_log_level(3)
+            if set_level := utils.optional("absl_set_min_log_level"):
+                undo.callback(set_level, int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1")))
+                set_level(3)
         if jax.default_backend() != "cpu" or jax.config.jax_default_device is not None:
             undo.enter_context(jax.default_device(jax.devices("cpu")[0]))
         yield

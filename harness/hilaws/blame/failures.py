@@ -18,6 +18,7 @@ class Kind(StrEnum):
     GOLDEN_BEHAVIOUR = "GoldenMismatch"
     GOLDEN_TEXT = "TextMismatch"
     STALE = "Stale"  # a golden or a ledger entry that no longer holds
+    MISSING_NAME = "MissingName"  # one of JAX's that hilaws needs
     CRASH = "Crash"
     TIMEOUT = "Timeout"
 

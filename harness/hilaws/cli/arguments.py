@@ -57,21 +57,24 @@ def parser() -> argparse.ArgumentParser:
 
     upgrade = command("upgrade", "upgrading:upgrade", "say what changes from one JAX to another")
     upgrade.add_argument("old", metavar="OLD", help=SIDE)
-    upgrade.add_argument("new", metavar="NEW", help="likewise")
+    upgrade.add_argument(
+        "new", metavar="NEW", help="likewise, or next: OLD with its coming defaults"
+    )
     matrix = command("matrix", "upgrading:matrix", "say what changes across a range of releases")
     matrix.add_argument("range", metavar="RANGE", help="such as '>=0.11'")
     for sub in (upgrade, matrix):
         _running(sub)
         _selecting(sub)
         sub.add_argument("--python", help="a version or a path; by default this one, or a 3.12+")
-        sub.add_argument(
-            "--with",
-            dest="extra",
-            action="append",
-            default=[],
-            metavar="REQUIREMENT",
-            help="one more package that the subjects need; may be repeated",
-        )
+        for option, name, metavar, meaning in (
+            ("--with", "also", "REQUIREMENT", "one more package"),
+            ("--extra", "extra", "NAME", "an extra of the project's"),
+            ("--group", "group", "NAME", "a dependency group of the project's"),
+        ):
+            about = f"{meaning} that the subjects need; may be repeated"
+            sub.add_argument(
+                option, dest=name, action="append", default=[], metavar=metavar, help=about
+            )
 
     merge = command("merge", "upgrading:merge", "join the JSON reports of a run's shards")
     merge.add_argument("reports", nargs="+", type=Path, metavar="REPORT")

@@ -40,7 +40,7 @@ def merge(args: Namespace) -> int:
 
 def _compare(args: Namespace, compare: Callable[[Runner], Comparison]) -> int:
     options = replace(checking.options_from(args), shrink=False)
-    builder = environments.Builder(uv.python(args.python), args.extra)
+    builder = environments.Builder(uv.python(args.python), args.also, args.extra, args.group)
     environments.prune()
     with tempfile.TemporaryDirectory(prefix="hilaws-") as scratch:
         comparison = compare(Runner(options, builder, Path(scratch)))

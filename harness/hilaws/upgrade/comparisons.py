@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,8 @@ from hilaws.upgrade.environments import Builder, Environment
 from hilaws.upgrade.probe import Answer, Request
 from hilaws.upgrade.reports import Change, Comparison, Side
 
+NEXT = "next"
+
 
 @dataclass
 class Runner:
@@ -27,7 +30,14 @@ class Runner:
     builder: Builder
     scratch: Path
     built: dict[str, Environment] = field(default_factory=dict)
+    flags: dict[str, tuple[str, ...]] = field(default_factory=dict)
     runs: int = 0
+
+    def add_flagged(self, name: str, release: str, flags: tuple[str, ...]) -> None:
+        """A side that is `release` with some of JAX's flags on."""
+        plain = self.environment(release)
+        variables = plain.variables | {flag.upper(): "1" for flag in flags}
+        self.built[name], self.flags[name] = replace(plain, variables=variables), flags
 
     def environment(self, name: str) -> Environment:
         if name not in self.built:
@@ -62,6 +72,7 @@ class Runner:
         answer = msgspec.json.decode((folder / "answer").read_bytes(), type=Answer)
         packages = list(map(credentials.abridged, environment.pins))
         side = replace(answer.side, packages=packages, held_back=environment.held_back)
+        side = replace(side, flags=self.flags.get(name, ()))
         return Run(side, folder, answer.unmatched)
 
     def replay(self, name: str, found: Sequence[Change]) -> Run:
@@ -109,26 +120,53 @@ class Runner:
 
 
 def upgrade(runner: Runner, old_name: str, new_name: str) -> Comparison:
-    for name in (new_name, old_name):  # before anything slow
-        runner.environment(name)
-    old = runner.run(old_name)
-    if old.side.state != "checked":
-        raise SetupError(f"cannot check on JAX {old.side.name}: {old.side.problem}")
-    _require_matches([old])
-    new = runner.run(new_name)
-    found = changes.between(old, new)
-
-    def shown_by(release: str, left: list[Change]) -> list[Change] | None:
-        run = runner.replay(release, left)
-        if run.side.state == "unimportable" and new.side.state != "unimportable":
-            return None
-        return changes.shown_again(left, old, run)
-
-    if found:
-        found = changes.first_releases(
-            found, _releases_between(runner, old.side, new.side), shown_by
-        )
+    if old_name == NEXT:
+        raise SetupError("next can only be the new side, as in `hilaws upgrade installed next`")
+    if new_name == NEXT:
+        return _upgrade_to_next(runner, old_name)
+    runner.environment(new_name)  # before anything slow
+    old, new = _checked(runner, old_name), runner.run(new_name)
+    if found := changes.between(old, new):
+        releases = _releases_between(runner, old.side, new.side)
+        found = changes.first_releases(found, releases, partial(_shown_by, runner, old, new))
     return runner.report([old, new], runner.with_evidence(found, old, new, new_name))
+
+
+def _upgrade_to_next(runner: Runner, release: str) -> Comparison:
+    """Each change is laid to the first flag that shows it alone, and shrunk under that flag."""
+    old = _checked(runner, release)
+    if not (flags := old.side.coming):
+        raise SetupError(f"JAX {old.side.label} has no flag that is off and marked as an upgrade")
+    runner.add_flagged(NEXT, release, flags)
+    for flag in flags:
+        runner.add_flagged(flag, release, (flag,))
+    new = runner.run(NEXT)
+    by_side: dict[str, list[Change]] = {}
+    shown_by = partial(_shown_by, runner, old, new)
+    for change in changes.first_releases(changes.between(old, new), flags, shown_by):
+        side = change.first_release
+        flagged = replace(change, first_release=NEXT, flags=runner.flags[side])
+        by_side.setdefault(side, []).append(flagged)
+    found = [c for side, own in by_side.items() for c in runner.with_evidence(own, old, new, side)]
+    return runner.report([old, new], found)
+
+
+def _checked(runner: Runner, name: str) -> Run:
+    runner.environment(name)
+    run = runner.run(name)
+    if run.side.state != "checked":
+        raise SetupError(f"cannot check on JAX {run.side.name}: {run.side.problem}")
+    _require_matches([run])
+    return run
+
+
+def _shown_by(
+    runner: Runner, old: Run, new: Run, name: str, left: list[Change]
+) -> list[Change] | None:
+    run = runner.replay(name, left)
+    if run.side.state == "unimportable" and new.side.state != "unimportable":
+        return None
+    return changes.shown_again(left, old, run)
 
 
 def _require_matches(runs: Sequence[Run]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Sequence
@@ -23,6 +24,16 @@ from hilaws.upgrade.uv_settings import JAX, OVERRIDES, name_of
 KEEP_DAYS = 30
 # The comparison itself runs outside the environments, and pytest doesn't run in them.
 NOT_NEEDED = ("jax", "uv", "filelock", "jinja2", "tomli-w", "wrapt")
+# Each must match its jaxlib, and the checks run on the CPU.
+ACCELERATORS = re.compile(r"jax-(cuda|rocm)\d*-(plugin|pjrt)|libtpu(-nightly)?")
+# A module that stands in for a package elsewhere. Unlike a symlink, it takes no privilege.
+FORWARDER = """import sys
+from importlib import util
+
+spec = util.spec_from_file_location(__name__, {origin!a})
+sys.modules[__name__] = module = util.module_from_spec(spec)
+spec.loader.exec_module(module)
+"""
 
 
 def requirement_for(side: str) -> str:
@@ -63,7 +74,9 @@ class Builder:
     """Ask for the newest release first: its needs are the highest, and the rest then follow."""
 
     interpreter: str
-    extra: Sequence[str]
+    also: Sequence[str] = ()  # requirements
+    extras: Sequence[str] = ()  # of the project
+    groups: Sequence[str] = ()
     preferred: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -76,28 +89,48 @@ class Builder:
         if self.table.get("project", {}).get("name") == "hilaws":  # which is on the path already
             self.table = {}
 
-    def _pins(self, requirement: str) -> list[str]:
+    def _wanted_of_the_project(self) -> list[str | Path]:
+        """As uv's arguments."""
+        about = self.table.get("project", {})
+        for kind, asked, known in (
+            ("extra", self.extras, about.get("optional-dependencies", {})),
+            ("dependency group", self.groups, self.table.get("dependency-groups", {})),
+        ):
+            if unknown := set(map(name_of, asked)) - set(map(name_of, known)):
+                raise SetupError(f"the project has no {kind} {min(unknown)!r}")
+        return [
+            *([self.pyproject] if self.pyproject and about else []),
+            *(f"--extra={name}" for name in self.extras),
+            *(f"--group={self.pyproject}:{name}" for name in self.groups),
+        ]
+
+    def pins(self, requirement: str) -> list[str]:
         own = [
             r for r in metadata.requires("hilaws") or () if Requirement(r).name not in NOT_NEEDED
         ]
         found = uv.resolve(self.interpreter, [requirement], without=OVERRIDES)
         jax = [pin for pin in found if name_of(pin) in JAX]
-        theirs = [self.pyproject] if self.pyproject and "project" in self.table else []
-        pins = uv.resolve(
-            self.interpreter,
-            [*jax, *own, *self.extra],
-            *theirs,
-            *("--no-emit-package", "hilaws"),
-            overrides=[*jax, "hilaws; sys_platform == 'none'"],
-            preferred=list(self.preferred.values()),
-        )
+
+        def resolved(*left_out: str) -> list[str]:
+            return uv.resolve(
+                self.interpreter,
+                [*jax, *own, *self.also],
+                *self._wanted_of_the_project(),
+                *("--no-emit-package", "hilaws"),
+                overrides=[*jax, *(f"{name}; sys_platform == 'none'" for name in left_out)],
+                preferred=list(self.preferred.values()),
+            )
+
+        pins = resolved("hilaws")
+        if plugins := list(filter(ACCELERATORS.fullmatch, map(name_of, pins))):
+            pins = resolved("hilaws", *plugins)
         if replaced := [pin for pin in jax if pin not in pins]:
             raise SetupError(f"the project replaces {credentials.abridged(replaced[0])}")
         self.preferred |= {name_of(pin): pin for pin in pins}
         return pins
 
     def build(self, requirement: str) -> Environment:
-        pins = self._pins(requirement)
+        pins = self.pins(requirement)
         versions = _versions(pins)
         release = Version(versions["jax"]) if "jax" in versions else None
         held_back = newest.held_back(self.interpreter, requirement, release)
@@ -120,7 +153,7 @@ class Builder:
             if local:
                 ready.unlink(missing_ok=True)
                 uv.run(*install, "--reinstall", "--requirements", "-", given="\n".join(local))
-            path = [_link_running_hilaws(folder / "links")]
+            path = [running_hilaws(folder / "links")]
             ready.touch()
         path += [self.pyproject.parent / "src"] if self.pyproject else []
         inherited = filter(None, [os.environ.get("PYTHONPATH")])
@@ -137,15 +170,13 @@ def _digest(key: object) -> str:
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
 
 
-def _link_running_hilaws(parent: Path) -> Path:
+def running_hilaws(parent: Path) -> Path:
     """A folder for PYTHONPATH. Each installation has its own, since they share environments."""
-    specs = [util.find_spec(package) for package in ("hilaws", "hitypes")]
-    packages = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-    folder = parent / _digest(packages)
-    folder.mkdir(parents=True, exist_ok=True)
-    for package in packages:
-        if not (folder / package.name).exists():
-            (folder / package.name).symlink_to(package, target_is_directory=True)
+    specs = filter(None, map(util.find_spec, ("hilaws", "hitypes")))
+    origins = {spec.name: spec.origin for spec in specs}
+    folder = parent / _digest(origins)
+    for name, origin in origins.items():
+        files.write(folder / f"{name}.py", FORWARDER.format(origin=origin))
     return folder
 
 

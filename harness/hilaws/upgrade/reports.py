@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hilaws.blame.failures import Failure
+from hilaws.blame.failures import Kind as FailureKind
 from hilaws.report.results import REPORT_FORMAT, Report, Result
 from hilaws.upgrade import worsening
 
@@ -24,6 +25,8 @@ class Side:
     held_back: str = ""  # why this is not the newest release that fits the name
     packages: list[str] = field(default_factory=list)
     api: Api = field(default_factory=dict)
+    coming: tuple[str, ...] = ()  # the flags that JAX says will be on by default, and are off
+    flags: tuple[str, ...] = ()  # those that were turned on for this side
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -39,6 +42,9 @@ class Side:
             return self.problem or "it could not be checked"
         if self.held_back:
             return self.held_back
+        failures = [result.failure for result in self.results if result.failure]
+        if limits := [f.message for f in failures if f.kind is FailureKind.MISSING_NAME]:
+            return f"{len(limits)} checks could not run: {'; '.join(dict.fromkeys(limits))}"
         for result in self.results:
             if worsening.is_harness_crash(result):
                 return f"hilaws itself crashed in {result.id}"
@@ -61,6 +67,7 @@ class Change:
     before: str = ""  # for a regression, the check's status on each side, or `missing`
     after: str = ""
     program: str = ""
+    flags: tuple[str, ...] = ()  # for `next`: the one that causes it, or all if none does alone
     cases: tuple[str, ...] = ()  # the keys of the cases that changed
     unknown_releases: tuple[str, ...] = ()  # before `first_release`, and possibly the first
     failure: Failure | None = None

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from hilaws.run import project
 from hilaws.storage import files
+from hilaws.upgrade import pip_settings
 
 Table = dict[str, Any]  # parsed TOML
 
@@ -81,7 +82,13 @@ def _settings(without: tuple[str, ...] = ()) -> Table:
     merged: Table = {}
     for path in _paths():
         merged = _merged(merged, _kept(_read(path) or {}, path.parent, without))
-    return merged
+    return merged if _names_an_index(merged) else _merged(merged, pip_settings.locations())
+
+
+def _names_an_index(settings: Table) -> bool:
+    """Whether uv is told of one. pip's files then have no say."""
+    in_files = {*settings, *settings.get("pip", ())} & {"index", "index-url", "no-index"}
+    return bool(in_files or os.environ.keys() & {"UV_INDEX_URL", "UV_DEFAULT_INDEX"})
 
 
 def _read(path: Path) -> Table | None:
