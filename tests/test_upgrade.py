@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from hilaws.blame.failures import Failure
 from hilaws.generate.cases import Case
 from hilaws.report import observations
-from hilaws.upgrade import changes, rendering
+from hilaws.upgrade import changes, rendering, sections
 from hilaws.upgrade.reports import Change
 
 from . import commands
@@ -156,6 +156,45 @@ def test_changed_bits_are_counted_in_ulps(tmp_path):
         4,
         3,
     )
+
+
+def test_numeric_changes_get_a_line_for_each_op(tmp_path):
+    checks = CHECK, "mine/vmap.other/op", "mine/vmap.nests/second"
+    results = [result({"a": True}, check=check, program=f"f{i}") for i, check in enumerate(checks)]
+    old, new = (run(tmp_path, name, *results) for name in "12")
+    for check, small in zip(checks, (0.5, 2, 0.25)):
+        for side, value in (old, 0), (new, small):
+            stack = np.float16([[value, 8, np.inf], [1000, 1, 1]])
+            observations.save(side.folder, check, observations.of_case("a", [], [stack]))
+    (section,) = sections.of(compared(old, new))
+    assert section.facts["changed"].splitlines() == [
+        "mine's op: float16 by up to 2.5e-01 of the largest value in f1, since 2",
+        "mine's second: float16 by up to 3.1e-02 of the largest value in f2, since 2",
+    ]
+
+
+def test_one_fault_of_jax_s_is_one_entry_that_the_user_s_type_leads(tmp_path):
+    places = {"control/programs.each/scan": "a.py", "mine/programs.each/scan": "b.py"}
+    places["control/programs.each/cond"] = "c.py"
+    old = run(tmp_path, "1", *(result({"a": True}, check=check) for check in places))
+    failures = {
+        check: Failure("KeyError", "x", place=place, blame="jax", program=f"{check[-4:]}(f)")
+        for check, place in places.items()
+    }
+    broken = (result({"a": False}, "known", check, known=(f,)) for check, f in failures.items())
+    comparison = compared(old, run(tmp_path, "2", *broken))
+    assert [(x.title, len(x.changes)) for x in sections.of(comparison)] == [
+        ("scan(f) on mine raises since 2 (JAX's fault)", 2),
+        ("cond(f) on the control, a minimal hi type, raises since 2 (JAX's fault)", 1),
+    ]
+    assert "known: it fails through JAX's fault" in rendering.text(comparison)
+
+
+def test_checks_that_fail_on_every_release_are_named(tmp_path):
+    failing = result({"a": False}, "failed", failure=Failure("KeyError", "x"))
+    comparison = compared(*(run(tmp_path, name, STEADY, failing) for name in "12"))
+    for render in rendering.text, rendering.markdown:
+        assert f"checks:    {CHECK}" in render(comparison)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,14 @@ def test_eager_shard_map_is_a_regression_of_jax_s(tmp_path):
     assert "shard_map" in regressions[0]["script"]
 
 
+def test_a_coming_default_is_named_by_its_flag(tmp_path):
+    law = "each_transformation/fori_loop-inside-jitted"
+    status, changes = upgrade(tmp_path, "0.12.2", "next", "qarray", "--law", law)
+    found = {(c["kind"], *c["flags"], c["failure"]["blame"]) for c in changes}
+    assert (status, found) == (1, {("regression", "jax_scan3", "jax")})
+    assert re.findall(r"JAX_\w+3", changes[0]["script"]) == ["JAX_SCAN3"]
+
+
 def test_a_hi_carry_in_jitted_scan_is_fixed(tmp_path):
     status, changes = upgrade(
         tmp_path, "0.11.0", "0.11.1", "control", "--law", "each_transformation/scan-through-jitted"

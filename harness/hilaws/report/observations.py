@@ -9,7 +9,7 @@ import numpy as np
 
 Observed: TypeAlias = np.ndarray[Any, Any]
 TEXT = "text"
-MAX_VALUES = 2048  # for each case
+MAX_VALUES = 2048  # for each output of a case
 
 
 def ordinals(x: Observed) -> Observed:
@@ -23,12 +23,32 @@ def ordinals(x: Observed) -> Observed:
     return np.where(x != x, np.iinfo(bits.dtype).max, np.where(bits < 0, -size, size))
 
 
+def _recorded(stack: Observed) -> Observed:
+    """Each value's ordinal and size, and the largest finite size in its example."""
+    ordinal = ordinals(stack)
+    rows = np.ascontiguousarray(stack).reshape(len(stack), -1)
+    rows = rows[: -(-MAX_VALUES // rows.shape[1])]
+    rows = (rows.view(rows.real.dtype) if rows.dtype.kind == "c" else rows).astype(np.float64)
+    largest = np.where(np.isfinite(rows), abs(rows), 0).max(axis=1, keepdims=True)
+    sizes = (x.ravel()[: len(ordinal)] for x in np.broadcast_arrays(rows, largest))
+    return np.rec.fromarrays([ordinal, *sizes], names="ordinal,value,largest")
+
+
+def relative_change(a: Observed, b: Observed) -> float:
+    """The worst, as a share of the largest value. One that is no longer finite counts as 1."""
+    changed = a["ordinal"] != b["ordinal"]
+    with np.errstate(all="ignore"):
+        shares = abs(a["value"] - b["value"]) / np.maximum(a["largest"], b["largest"])
+    return float(np.nan_to_num(shares[changed], nan=1, posinf=1).max(initial=0))
+
+
 def of_case(
     key: str, inputs: Sequence[Observed], outputs: Sequence[Observed]
 ) -> dict[str, Observed]:
-    """Named for the inputs too, which another NumPy might draw differently."""
+    """Named `case-inputs-output-dtype`. Another NumPy might draw other inputs."""
     digest = hashlib.sha256(b"".join(x.tobytes() for x in inputs)).hexdigest()[:8]
-    return {f"{key}-{digest}": np.concatenate(list(map(ordinals, outputs)))} if outputs else {}
+    stacks = enumerate(map(np.atleast_1d, outputs))
+    return {f"{key}-{digest}-{i}-{x.dtype}": _recorded(x) for i, x in stacks if x.size}
 
 
 def _path(folder: Path, check_id: str) -> Path:

@@ -143,16 +143,19 @@ class _Pair:
         shared = [
             k for k in a if k in b and k.partition("-")[0] in passed and a[k].shape == b[k].shape
         ]
-        ulps = {k: np.abs(a[k] - b[k]) for k in shared}
+        ulps = {k: np.abs(a[k]["ordinal"] - b[k]["ordinal"]) for k in shared}
         if changed := [k for k in shared if ulps[k].any()]:
             subject, family, _, op = CheckId.parse(self.after.id)
-            what = f"{subject}: {'generated programs' if family == 'programs' else op}"
+            what = f"{subject}'s {'generated programs' if family == 'programs' else op}"
+            relative, worst = max((observations.relative_change(a[k], b[k]), k) for k in changed)
             yield self.change(
                 "numeric",
                 cause=what,
                 summary=f"{what}: the same inputs give other bits",
                 program=self.after.program,
-                cases=tuple(k.partition("-")[0] for k in changed),
+                cases=tuple(dict.fromkeys(k.partition("-")[0] for k in changed)),
+                dtype=worst.rpartition("-")[2],
+                relative=relative,
                 values=sum(x.size for x in ulps.values()),
                 changed_values=sum(int(np.count_nonzero(x)) for x in ulps.values()),
                 max_ulps=max(int(ulps[k].max()) for k in changed),
@@ -170,7 +173,7 @@ class _Pair:
             advice = (
                 f"on the new release, accept it: {advice}"
                 if advice
-                else "its golden is accepted already"
+                else "nothing to do: there is a golden for the new text"
             )
             if a.partition("== hi")[0] == b.partition("== hi")[0]:
                 summary = f"{subject}: jaxprs print differently, but behave the same"

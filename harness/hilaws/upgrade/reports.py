@@ -77,6 +77,16 @@ class Change:
     values: int = 0
     changed_values: int = 0
     max_ulps: int = 0
+    dtype: str = ""  # of the value that changed most
+    relative: float = 0.0  # that change, as a share of the largest value in its array
+
+    @property
+    def of_the_control(self) -> bool:
+        return self.id.startswith("control/")
+
+    @property
+    def is_jax_s(self) -> bool:
+        return bool(self.failure and self.failure.blame == "jax")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,14 +112,28 @@ class Comparison:
             return 1
         return 2 if any(side.doubt(self.whole) for side in self.sides) else 0
 
+    @property
+    def always_failing(self) -> list[str]:
+        return sorted(
+            set.intersection(*({r.id for r in x.results if r.broken} for x in self.sides))
+        )
+
     def groups(self) -> list[list[Change]]:
-        """The changes by cause, worst first, each group led by its simplest program."""
-        found: dict[tuple[int, str, str], list[Change]] = {}
-        for change in self.changes:
-            key = KINDS.index(change.kind), change.first_release, change.cause
-            found.setdefault(key, []).append(change)
-        groups = [group for _, group in sorted(found.items(), key=lambda item: item[0][0])]
-        return [sorted(g, key=lambda c: (not c.program, c.program.count("("))) for g in groups]
+        """The changes by cause, worst first, each led by the user's type and a simple program."""
+        found: dict[object, list[Change]] = {}
+        for change in sorted(self.changes, key=lambda c: (KINDS.index(c.kind), c.of_the_control)):
+            key = change.kind, change.first_release, change.flags, change.cause
+            found.setdefault("numeric" if change.kind == "numeric" else key, []).append(change)
+        groups: list[list[Change]] = []
+        for group in found.values():
+            if same := next((other for other in groups if _is_echo(group, other)), None):
+                same += group
+            else:
+                groups.append(group)
+        return [
+            sorted(group, key=lambda c: (c.of_the_control, not c.program, c.program.count("(")))
+            for group in groups
+        ]
 
     def concluded(self) -> "Comparison":
         counts = [(kind, sum(g[0].kind == kind for g in self.groups())) for kind in KINDS]
@@ -120,12 +144,23 @@ class Comparison:
             for side in self.sides
             if (doubt := side.doubt(self.whole)) and side.state != "unimportable"
         ]
-        if failing := set.intersection(
-            *({r.id for r in side.results if r.broken} for side in self.sides)
-        ):
+        if failing := self.always_failing:
             parts.append(f"{len(failing)} checks fail on every release")
         if not self.whole:
             parts.append("shard {}/{} only".format(*self.shard))
         word = ("safe", "NOT SAFE", "UNKNOWN")[self.status]
         verdict = f"JAX {self.sides[0].label} to {self.sides[-1].label}: {word}; {'; '.join(parts)}"
         return replace(self, verdict=verdict)
+
+
+def _is_echo(group: list[Change], other: list[Change]) -> bool:
+    """Whether JAX broke the same program at the same time for another type.
+
+    Types stumble over one fault of JAX's in different places, so their errors may differ.
+    """
+
+    def programs(changes: list[Change]) -> set[object]:
+        jax_s = (c for c in changes if c.is_jax_s)
+        return {(c.kind, c.first_release, c.flags, c.id.partition("/")[2]) for c in jax_s}
+
+    return not programs(group).isdisjoint(programs(other))
