@@ -36,7 +36,7 @@ __all__ = ["AbstractValue", "HiPspec", "HiType", "Jaxpr", "ShapedArray", "Zero",
 
 # VJPHiPrimitive became HiPrim in 0.11.2, and MappingSpec is private before 0.11.0.
 HiPrim: Any = hijax.optional("HiPrim") or hijax.optional("VJPHiPrimitive") or hijax.HiPrim
-MappingSpec: Any = hijax.MappingSpec
+MappingSpec: Any = getattr(public, "MappingSpec", None) or hijax.MappingSpec
 
 
 class Type(Protocol):
