@@ -10,33 +10,30 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import jax
-from jax.core import AbstractValue
+from jax._src import (
+    ad_util,
+    compilation_cache,
+    config,
+    core,
+    hijax,
+    mesh,
+    source_info_util,
+    xla_bridge,
+)
+from jax._src.interpreters import partial_eval
+from jax._src.lax import lax
 from jax.experimental import hijax as public
 from jax.experimental.hijax import HiPspec, HiType, ShapedArray, Zero, register_hitype
-from jax.extend.core import Jaxpr, JaxprEqn
 from jax.sharding import NamedSharding, PartitionSpec
+from jaxlib import utils, xla_client
 
 from hilaws.errors import Mismatch, tried
-from hilaws.private import Private
 
-ad_util = Private("jax._src.ad_util")
-compilation_cache = Private("jax._src.compilation_cache")
-config = Private("jax._src.config")
-core = Private("jax._src.core")
-hijax = Private("jax._src.hijax")
-lax = Private("jax._src.lax.lax")
-mesh = Private("jax._src.mesh")
-partial_eval = Private("jax._src.interpreters.partial_eval")
-source_info_util = Private("jax._src.source_info_util")
-xla_bridge = Private("jax._src.xla_bridge")
-utils = Private("jaxlib.utils")
-xla_client = Private("jaxlib.xla_client")
-
-__all__ = ["AbstractValue", "HiPspec", "HiType", "Jaxpr", "ShapedArray", "Zero", "register_hitype"]
+__all__ = ["HiPspec", "HiType", "ShapedArray", "Zero", "register_hitype"]
 
 # VJPHiPrimitive became HiPrim in 0.11.2, and MappingSpec is private before 0.11.0.
-HiPrim: Any = hijax.optional("HiPrim") or hijax.optional("VJPHiPrimitive") or hijax.HiPrim
-MappingSpec: Any = getattr(public, "MappingSpec", None) or hijax.MappingSpec
+HiPrim: Any = getattr(hijax, "HiPrim", None) or vars(hijax)["VJPHiPrimitive"]
+MappingSpec: Any = hijax.MappingSpec
 
 
 class Type(Protocol):
@@ -52,12 +49,14 @@ class Type(Protocol):
 
 
 # JAX's own typing rules, for arrays and hi types alike.
-dec_rank: Callable[..., ShapedArray] = core.when_called("mapped_aval")
-inc_rank: Callable[..., ShapedArray] = core.when_called("unmapped_aval")
-shard = core.when_called("shard_aval")
-unshard: Callable[..., ShapedArray] = core.when_called("unshard_aval")
-zeros = ad_util.when_called("zeros_like_aval")
-Equation: TypeAlias = JaxprEqn
+dec_rank: Callable[..., ShapedArray] = vars(core)["mapped_aval"]
+inc_rank: Callable[..., ShapedArray] = vars(core)["unmapped_aval"]
+shard: Callable[..., Any] = core.shard_aval
+unshard: Callable[..., ShapedArray] = vars(core)["unshard_aval"]
+zeros = ad_util.zeros_like_aval
+Jaxpr: TypeAlias = core.Jaxpr
+AbstractValue: TypeAlias = core.AbstractValue
+Equation: TypeAlias = core.JaxprEqn
 
 _SETTINGS = {
     # Blame needs the frame that raised, and JAX hides its own by default.
@@ -118,7 +117,7 @@ def lo_jaxpr(traced: Any) -> Any:
     return traced.lojax.jaxpr
 
 
-def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
+def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
     """Every equation of a jaxpr, nested ones included."""
     for equation in jaxpr.eqns:
         yield equation
@@ -126,7 +125,7 @@ def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
             yield from equations(inner)
 
 
-def primitive_of(equation: Equation) -> Any:
+def primitive_of(equation: core.JaxprEqn) -> Any:
     """The hi primitive that an equation applies, if it applies one."""
     return equation.params["_prim"] if equation.primitive is hijax.call_hi_primitive_p else None
 
@@ -142,7 +141,7 @@ def bindings(f: Callable[[], object], hook: str) -> list[tuple[Any, list[Any]]]:
 
     Jitted functions are inlined. What is bound inside any other transformation is out of reach.
     """
-    call = hijax.call_hi_primitive_p
+    call: Any = hijax.call_hi_primitive_p
     found: list[tuple[Any, list[Any]]] = []
     bind = call.bind
 
@@ -178,7 +177,7 @@ def coming_flags() -> tuple[str, ...]:
     return tuple(name for name in marked if jax.config.values[name] is False)
 
 
-def expansion(equation: Equation) -> str:
+def expansion(equation: core.JaxprEqn) -> str:
     """What the hi primitive of an equation expands to, as text, with its constants."""
     primitive, types = primitive_of(equation), [x.aval for x in equation.invars]
 
@@ -199,7 +198,7 @@ def without_addresses(text: str) -> str:
 @contextmanager
 def watching_expansions(watch: Callable[..., None]) -> Iterator[Callable[..., list[object]]]:
     """Call `watch(primitive, declared_type, value)` on each result of an `expand`."""
-    call = hijax.call_hi_primitive_p
+    call: Any = hijax.call_hi_primitive_p
     expand = call.to_lojax
 
     def watched(*operands: object, _prim: Any) -> list[object]:
@@ -227,7 +226,7 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
         watched(*operands, _prim=primitive)
 
     # What a jitted function inside `f` has lowered before would not be expanded again.
-    for name, lower in vars(partial_eval.module).items():
+    for name, lower in vars(partial_eval).items():
         if name.startswith("lower_jaxpr"):
             lower.cache_clear()
     with watching_expansions(watch) as watched:
@@ -242,7 +241,7 @@ def on_each_expansion(watch: Callable[..., None], f: Callable[..., object], *arg
 
 def watch_primitives(on_construction: Callable[..., None], on_bind: Callable[..., None]) -> None:
     """From now on, tell of each hi primitive that is constructed, and each that is bound."""
-    call = hijax.call_hi_primitive_p
+    call: Any = hijax.call_hi_primitive_p
     bind = call.bind
 
     def construct(cls: type, /, *args: object, **kwargs: object) -> object:
@@ -254,8 +253,7 @@ def watch_primitives(on_construction: Callable[..., None], on_bind: Callable[...
         on_bind(_prim, operands)
         return bind(*operands, _prim=_prim)
 
-    if exclude := source_info_util.optional("register_exclusion"):
-        exclude(__file__)  # or JAX's errors would point here
+    source_info_util.register_exclusion(__file__)  # or JAX's errors would point here
     HiPrim.__new__, call.bind = staticmethod(construct), watched
 
 
@@ -316,7 +314,7 @@ def has_started() -> bool:
 @contextmanager
 def _without_a_mesh() -> Iterator[None]:
     """`jax.set_mesh(None)`, which older releases refuse."""
-    concrete = mesh.optional("device_context") or config.device_context
+    concrete = getattr(mesh, "device_context", None) or vars(config)["device_context"]
     before = concrete.swap_local(mesh.empty_concrete_mesh)
     try:
         with jax.sharding.use_abstract_mesh(mesh.empty_abstract_mesh):
@@ -338,10 +336,9 @@ def configured(cache: Any) -> Iterator[None]:
     with ExitStack() as undo:
         _configurations.append(cache)
         undo.callback(_configurations.pop)
-        before = jax.config.values
-        for name in _SETTINGS.keys() & before.keys():
-            undo.callback(jax.config.update, name, before[name])
-            jax.config.update(name, _SETTINGS[name])
+        for name, value in _SETTINGS.items():
+            undo.callback(jax.config.update, name, getattr(jax.config, name))
+            jax.config.update(name, value)
         for name, value in _PINNED.items():
             state = config.config_states.get(name)
             if state is not None and state.value not in (value, None):
@@ -351,13 +348,16 @@ def configured(cache: Any) -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         # The leak checker's account of what keeps a tracer alive can take forever to write.
-        undo.enter_context(core.replacing("_why_alive", lambda *args: ""))
-        if cache is not None:
-            undo.enter_context(compilation_cache.replacing("_cache", cache))
+        if hasattr(core, "_why_alive"):
+            undo.callback(setattr, core, "_why_alive", core._why_alive)
+            setattr(core, "_why_alive", lambda *args: "")  # noqa: B010
+        if cache is not None and hasattr(compilation_cache, "_cache"):
+            undo.callback(setattr, compilation_cache, "_cache", compilation_cache._cache)
+            compilation_cache._cache = cache
             # Older releases log kilobytes about CPU features for each program that they load.
-            if set_level := utils.optional("absl_set_min_log_level"):
-                undo.callback(set_level, int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1")))
-                set_level(3)
+            level = int(os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1"))
+            undo.callback(utils.absl_set_min_log_level, level)
+            utils.absl_set_min_log_level(3)
         if jax.default_backend() != "cpu" or jax.config.jax_default_device is not None:
             undo.enter_context(jax.default_device(jax.devices("cpu")[0]))
         yield

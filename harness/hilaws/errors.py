@@ -10,10 +10,6 @@ class SetupError(Exception):
     """hilaws could not run: a declaration, a file or the environment is at fault."""
 
 
-class MissingName(Exception):
-    """JAX no longer has a private name that hilaws uses. That says nothing of the type."""
-
-
 class Inapplicable(Exception):
     """The law has nothing to compare for this op, and the message says why."""
 

@@ -154,16 +154,17 @@ def test_a_checkout_of_jax_goes_in_as_it_is_now_and_so_does_its_wheel(tmp_path):
         assert (status, [change["kind"] for change in changes]) == (1, ["regression"])
 
 
-def test_renamed_private_names_cost_only_the_laws_that_need_them(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [("_why_alive", 0, "safe; no change"), ("unshard_aval", 2, "UNKNOWN.* lacks: 'unshard_aval'")],
+)
+def test_a_renamed_private_name_is_no_regression(tmp_path, name, status, said):
     checkout(tmp_path / "checkout")
     for path in (tmp_path / "checkout/jax/_src").rglob("*.py"):
         text = path.read_text(encoding="utf-8")
-        path.write_text(re.sub(r"\b(_why_alive|unshard_aval)\b", r"\1_2", text), encoding="utf-8")
-    laws = "--law", "lowering.*/unbox", "--law", "shard_map.*/unbox"
-    done = commands.hilaws(tmp_path, "upgrade", "installed", "checkout", "control", *laws)
-    assert done.returncode == 2
-    assert re.search(r"UNKNOWN; no change; .* no jax._src.core.unshard_aval, which", done.stdout)
-    assert "Traceback" not in done.stderr
+        path.write_text(re.sub(rf"\b{name}\b", "renamed", text), encoding="utf-8")
+    done = commands.hilaws(tmp_path, "upgrade", "installed", "checkout", "control", *MODEL)
+    assert (done.returncode, bool(re.search(said, done.stdout))) == (status, True), done.stderr
 
 
 def test_latest_is_named_by_its_version(tmp_path):

@@ -18,7 +18,6 @@ class Kind(StrEnum):
     GOLDEN_BEHAVIOUR = "GoldenMismatch"
     GOLDEN_TEXT = "TextMismatch"
     STALE = "Stale"  # a golden or a ledger entry that no longer holds
-    MISSING_NAME = "MissingName"  # one of JAX's that hilaws needs
     CRASH = "Crash"
     TIMEOUT = "Timeout"
 

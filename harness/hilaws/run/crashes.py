@@ -7,7 +7,6 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING, Literal
 
 from hilaws.blame.failures import Failure
-from hilaws.errors import MissingName
 from hilaws.processes import SCOUT
 from hilaws.report.results import Result
 
@@ -19,8 +18,6 @@ _LIBRARIES = {"hilaws", "jax", "jaxlib", "numpy", "ml_dtypes", "msgspec", "hypot
 
 
 def own_crash(error: BaseException) -> str:
-    if isinstance(error, MissingName):
-        return str(error)
     return f"{OUR_FAULT}\n{_traceback(error)}"
 
 

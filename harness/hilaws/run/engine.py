@@ -13,13 +13,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from hilaws import _jax, private
+from hilaws import _jax
 from hilaws.arrays import Stack
 from hilaws.blame.diagnosis import diagnosed
-from hilaws.blame.failures import Failure, Kind
+from hilaws.blame.failures import Failure
 from hilaws.blame.outcomes import Outcome, outcome_of, remembered
 from hilaws.blame.verdicts import judged
-from hilaws.errors import MissingName, SetupError
+from hilaws.errors import SetupError
 from hilaws.execute.cache import ProgramCache, cache_dir, machine
 from hilaws.execute.devices import require_devices
 from hilaws.execute.graphs import forget_programs
@@ -30,7 +30,7 @@ from hilaws.laws.base_trial import BaseTrial
 from hilaws.laws.checks import Check
 from hilaws.report import observations, saving
 from hilaws.report.results import NOTHING_TO_COMPARE, Result, Status
-from hilaws.run import crashes, reach
+from hilaws.run import reach
 from hilaws.run.options import Options
 
 # JAX keeps each program that runs eagerly, at about a megabyte each.
@@ -65,18 +65,6 @@ def run(
     limit: int | None = None,
 ) -> Result:
     """Run `cases`, by default the planned ones, up to the first failure that isn't known."""
-    private.missed.clear()
-    with suppress(MissingName):
-        result = _run(check, options, source, cases, limit)
-    if not private.missed:
-        return result
-    forget_programs()  # which may remember the exception as the type's own
-    return crashes.broken(check.id, Kind.MISSING_NAME.value, private.missed[0], "hilaws")
-
-
-def _run(
-    check: Check, options: Options, source: str, cases: Sequence[Case] | None, limit: int | None
-) -> Result:
     if next(_CHECKS_RUN) % CHECKS_PER_CLEARING == 0:
         forget_programs()
         jax.clear_caches()

@@ -11,7 +11,7 @@ import msgspec
 from packaging.version import Version
 
 from hilaws import processes
-from hilaws.errors import MissingName, SetupError
+from hilaws.errors import SetupError
 from hilaws.report import terminal
 from hilaws.run import workers
 from hilaws.run.options import Options
@@ -52,8 +52,8 @@ def answer(request: Request) -> Answer:
         from hilaws import _jax  # noqa: PLC0415  (after the run, which has a timeout)
 
         side = replace(side, api=_jax.hijax_api(), coming=_jax.coming_flags())
-    except (ImportError, AttributeError, MissingName) as error:
-        return Answer(replace(side, problem=f"hilaws can't work with this JAX: {error}"))
+    except (ImportError, AttributeError, KeyError) as error:
+        return Answer(replace(side, problem=f"hilaws needs what this JAX lacks: {error}"))
     if errors:
         at_import = errors[0].startswith(tuple(f"{source}: " for source in options.subjects))
         state: State = "unimportable" if at_import else "unknown"

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hilaws.blame.failures import Failure
-from hilaws.blame.failures import Kind as FailureKind
 from hilaws.report.results import REPORT_FORMAT, Report, Result
 from hilaws.upgrade import worsening
 
@@ -42,9 +41,6 @@ class Side:
             return self.problem or "it could not be checked"
         if self.held_back:
             return self.held_back
-        failures = [result.failure for result in self.results if result.failure]
-        if limits := [f.message for f in failures if f.kind is FailureKind.MISSING_NAME]:
-            return f"{len(limits)} checks could not run: {'; '.join(dict.fromkeys(limits))}"
         for result in self.results:
             if worsening.is_harness_crash(result):
                 return f"hilaws itself crashed in {result.id}"
