@@ -21,7 +21,7 @@ from hilaws.errors import Inapplicable, tried
 from hilaws.execute import running
 from hilaws.execute.derivatives import inner, pullback, wide
 from hilaws.execute.hivalues import is_hi, is_hi_type
-from hilaws.execute.parts import joined, parts_of, split
+from hilaws.execute.parts import FromParts, ToParts, joined, parts_of, split
 from hilaws.laws.trial import Trial
 from hilaws.laws.variants import grads, in_mode_of
 
@@ -127,7 +127,8 @@ def transpose_is_the_adjoint(t: Trial) -> None:
     """For a linear primitive f with a rule for it, <linear_transpose(f)(c), x> = <c, f(x)>."""
 
     def bindings(arrays: Arrays) -> list[tuple[Pytree, list[Value]]]:
-        return _jax.bindings(lambda: t.call.applied(arrays), "transpose")
+        found = _jax.bindings(lambda: t.call.applied(arrays), "transpose")
+        return [x for x in found if not isinstance(x[0], FromParts | ToParts)]  # which are ours
 
     def pairings(transposed: bool, arrays: Arrays) -> Pytree:
         found = []
